@@ -1,0 +1,63 @@
+# `make` builds build/jitsvc and installs nothing. The other targets are in mk/*.mk.
+BUILD ?= build
+CFLAGS ?= -O2 -g
+
+PACKAGES := gcc g++ libc6-dev libtiff-dev libpng-dev libjpeg-dev libdeflate-dev libinih-dev \
+	libkissfft-dev libxxhash-dev libcmocka-dev pkg-config python3-pytest python3-pytest-xdist \
+	python3-numpy python3-scipy python3-pil python3-tifffile
+
+PROJECT_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iruntime
+PROJECT_CFLAGS := -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	-fPIC -fvisibility=hidden -pthread $(if $(WERROR),-Werror) \
+	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+LIBS := -ltiff -lpng -ljpeg -ldeflate -linih -lkissfft-float -ldl -lm
+
+COMPILE = $(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(PROJECT_CFLAGS) $(CFLAGS) $(LDFLAGS)
+
+SOURCES := $(sort $(shell find runtime -name '*.c'))
+DEVICE_SOURCES := $(sort $(shell find include runtime -name '*.cu' -o -name '*.cuh'))
+CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter runtime/cli/%,$(SOURCES)))
+OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out runtime/cli/%,$(SOURCES))) \
+	$(BUILD)/obj/embedded.o
+RUNTIME := $(BUILD)/obj/runtime.a
+
+.PHONY: all setup clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: $(BUILD)/jitsvc
+
+# In `make -j setup test`, nothing compiles before the packages are there.
+AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
+
+setup:
+	@sh mk/setup.sh $(PACKAGES)
+
+$(BUILD)/obj/%.o: %.c | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+$(BUILD)/obj/embedded.c: mk/embed.sh $(DEVICE_SOURCES)
+	@mkdir -p $(@D)
+	sh mk/embed.sh $(DEVICE_SOURCES) >$@
+
+$(BUILD)/obj/embedded.o: $(BUILD)/obj/embedded.c | $(AFTER_SETUP)
+	$(COMPILE) -c $< -o $@
+
+$(RUNTIME): $(OBJECTS)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+# The program finds its shipped plugins through this link.
+$(BUILD)/plugins:
+	@mkdir -p $(@D)
+	ln -sfnr plugins $@
+
+$(BUILD)/jitsvc: $(CLI_OBJECTS) $(RUNTIME) | $(BUILD)/plugins
+	$(LINK) $^ $(LIBS) -o $@
+
+clean:
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard mk/*.mk))
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

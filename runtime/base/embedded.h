@@ -1,0 +1,16 @@
+/* The .cu and .cuh files of include/jitsvc/ and runtime/, which the build embeds. */
+#ifndef BASE_EMBEDDED_H
+#define BASE_EMBEDDED_H
+
+#include <stddef.h>
+
+/* A named piece of source. Embedded ones are named as they are included: "jitsvc/image.cuh",
+ * "codec/deflate.cu". */
+typedef struct {
+    const char *name, *text;
+} source_file;
+
+extern const source_file embedded_files[];
+extern const size_t embedded_file_count;
+
+#endif

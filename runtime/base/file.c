@@ -1,0 +1,223 @@
+#include "base/file.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+jitsvc_status file_read(const char *path, size_t limit_bytes, strbuf *out, jitsvc_error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, "%s", path);
+    struct stat info;
+    size_t expected = fstat(fd, &info) == 0 && S_ISREG(info.st_mode) ? (size_t)info.st_size : 0;
+    jitsvc_status status = JITSVC_OK;
+    strbuf_truncate(out, 0);
+    for (ssize_t got = 1; got != 0 && status == JITSVC_OK;) {
+        size_t before = out->size;
+        if (expected > limit_bytes || before > limit_bytes) {
+            status = error_set(err, JITSVC_ERR_LIMIT, "%s: larger than the limit of %zu bytes",
+                               path, limit_bytes);
+            break;
+        }
+        size_t step = before < expected ? expected - before : before == expected ? 32 : 65536;
+        got = read(fd, strbuf_extend(out, step), step);
+        strbuf_truncate(out, before + (got > 0 ? got : 0));
+        if (got < 0 && errno != EINTR)
+            status = error_errno(err, "%s", path);
+    }
+    close(fd);
+    return status;
+}
+
+jitsvc_status file_write(const char *path, const void *data, size_t bytes, jitsvc_error *err)
+{
+    staged_file file;
+    jitsvc_status status = staged_open(&file, path, NULL, err);
+    if (status == JITSVC_OK)
+        status = fd_write_at(file.fd, path, data, bytes, 0, err);
+    if (status == JITSVC_OK)
+        status = staged_commit(&file, false, err);
+    staged_abort(&file);
+    return status;
+}
+
+jitsvc_status fd_read_at(int fd, const char *path, void *data, size_t bytes, uint64_t offset,
+                         jitsvc_error *err)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = pread(fd, (char *)data + done, bytes - done, (off_t)(offset + done));
+        if (got == 0)
+            return error_set(err, JITSVC_ERR_FORMAT, "%s: the file is cut short", path);
+        if (got < 0 && errno != EINTR)
+            return error_errno(err, "%s", path);
+        done += got > 0 ? got : 0;
+    }
+    return JITSVC_OK;
+}
+
+jitsvc_status fd_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset,
+                          jitsvc_error *err)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t put = pwrite(fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
+        if (put < 0 && errno != EINTR)
+            return error_errno(err, "%s: cannot write", path);
+        done += put > 0 ? put : 0;
+    }
+    return JITSVC_OK;
+}
+
+bool file_exists(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && !S_ISDIR(info.st_mode);
+}
+
+bool dir_exists(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+jitsvc_status dir_make(const char *path, mode_t mode, jitsvc_error *err)
+{
+    char *prefix = mem_string(path);
+    jitsvc_status status = JITSVC_OK;
+    for (char *end = prefix; *end && status == JITSVC_OK;) {
+        end = strchrnul(end + 1, '/');
+        char kept = *end;
+        *end = '\0';
+        if (mkdir(prefix, mode) != 0) {
+            int cause = errno;
+            if (!dir_exists(prefix)) {
+                errno = cause == EEXIST ? ENOTDIR : cause;
+                status = error_errno(err, "%s: cannot make the folder", prefix);
+            }
+        }
+        *end = kept;
+    }
+    free(prefix);
+    return status;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+{
+    (void)info, (void)kind, (void)walk;
+    remove(path);
+    return 0;
+}
+
+void dir_remove(const char *path)
+{
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+char *path_join(const char *dir, const char *name)
+{
+    if (!dir || !*dir || strcmp(dir, ".") == 0 || *name == '/')
+        return mem_string(name);
+    return mem_format("%s%s%s", dir, dir[strlen(dir) - 1] == '/' ? "" : "/", name);
+}
+
+char *path_dir(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (!slash)
+        return mem_string(".");
+    return mem_format("%.*s", slash == path ? 1 : (int)(slash - path), path);
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_extension(const char *path)
+{
+    const char *name = path_name(path), *dot = strrchr(name, '.');
+    return dot && dot != name ? dot : name + strlen(name);
+}
+
+static int create_temporary(staged_file *file, const char *dir, const char *tag)
+{
+    static atomic_uint serial;
+    do {
+        free(file->temporary_path);
+        unsigned number = atomic_fetch_add(&serial, 1);
+        file->temporary_path = tag ? mem_format("%s/.jitsvc-%s-%u.tmp", dir, tag, number)
+                                   : mem_format("%s/.jitsvc-%d-%u.tmp", dir, getpid(), number);
+        file->fd = open(file->temporary_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (file->fd < 0 && errno == EEXIST);
+    return file->fd;
+}
+
+static void staged_forget(staged_file *file)
+{
+    free(file->path);
+    free(file->temporary_path);
+    *file = (staged_file){0};
+}
+
+jitsvc_status staged_open(staged_file *file, const char *path, const char *tag, jitsvc_error *err)
+{
+    *file = (staged_file){.path = mem_string(path)};
+    char *dir = path_dir(path);
+    jitsvc_status status = JITSVC_OK;
+    if (create_temporary(file, dir, tag) < 0 && errno == ENOENT) {
+        status = dir_make(dir, 0777, err);
+        if (status == JITSVC_OK)
+            create_temporary(file, dir, tag);
+    }
+    if (status == JITSVC_OK && file->fd < 0)
+        status = error_errno(err, "%s: cannot write", path);
+    if (status != JITSVC_OK)
+        staged_forget(file);
+    free(dir);
+    return status;
+}
+
+static bool sync_parent(const char *path)
+{
+    char *dir = path_dir(path);
+    int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    free(dir);
+    if (fd < 0)
+        return false;
+    bool synced = fsync(fd) == 0 || errno == EINVAL; /* some file systems cannot */
+    close(fd);
+    return synced;
+}
+
+jitsvc_status staged_commit(staged_file *file, bool sync, jitsvc_error *err)
+{
+    bool written = !sync || fsync(file->fd) == 0;
+    written = close(file->fd) == 0 && written; /* NFS reports a full disk only here */
+    jitsvc_status status = JITSVC_OK;
+    if (!written || rename(file->temporary_path, file->path) != 0) {
+        status = error_errno(err, "%s: cannot write", file->path);
+        unlink(file->temporary_path);
+    } else if (sync && !sync_parent(file->path)) {
+        status = error_errno(err, "%s: cannot sync its folder", file->path);
+    }
+    staged_forget(file);
+    return status;
+}
+
+void staged_abort(staged_file *file)
+{
+    if (!file->temporary_path)
+        return;
+    close(file->fd);
+    unlink(file->temporary_path);
+    staged_forget(file);
+}

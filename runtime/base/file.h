@@ -1,0 +1,46 @@
+/* Files and paths. Errors name the path. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/strbuf.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Replaces `out` with the whole file. One longer than `limit_bytes` is JITSVC_ERR_LIMIT. */
+jitsvc_status file_read(const char *path, size_t limit_bytes, strbuf *out, jitsvc_error *err);
+/* Writes a whole file through a staged_file. */
+jitsvc_status file_write(const char *path, const void *data, size_t bytes, jitsvc_error *err);
+/* Exactly `bytes`, through short transfers and signals. An early end is JITSVC_ERR_FORMAT. */
+jitsvc_status fd_read_at(int fd, const char *path, void *data, size_t bytes, uint64_t offset,
+                         jitsvc_error *err);
+jitsvc_status fd_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset,
+                          jitsvc_error *err);
+
+bool file_exists(const char *path); /* and is not a folder */
+bool dir_exists(const char *path);
+jitsvc_status dir_make(const char *path, mode_t mode, jitsvc_error *err); /* parents too */
+void dir_remove(const char *path);                                        /* with all inside */
+
+/* The caller frees these two. An absolute `name` ignores `dir`, as does a `dir` of NULL or ".". */
+char *path_join(const char *dir, const char *name);
+char *path_dir(const char *path);
+const char *path_name(const char *path);
+const char *path_extension(const char *path); /* with its dot, or "" */
+
+/* A file that appears under its name whole or not at all. */
+typedef struct {
+    int fd; /* open for reading and writing */
+    char *path, *temporary_path;
+} staged_file;
+
+/* Creates ".jitsvc-TAG-N.tmp" beside `path`, and any missing folders. `tag` lets a run know its
+ * own leftovers; NULL uses the process id. */
+jitsvc_status staged_open(staged_file *file, const char *path, const char *tag, jitsvc_error *err);
+/* Renames it into place; with `sync`, durably. Either way `file` is finished with. */
+jitsvc_status staged_commit(staged_file *file, bool sync, jitsvc_error *err);
+/* Removes it. Harmless on a zeroed or finished one. */
+void staged_abort(staged_file *file);
+
+#endif

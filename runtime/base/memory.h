@@ -1,0 +1,38 @@
+/* Memory for bookkeeping: names, lists and generated text. These calls abort when the system has
+ * not even that much left. Anything whose size comes from a user's data (pixels, arrays, whole
+ * files) uses malloc() and returns JITSVC_ERR_MEMORY instead. */
+#ifndef BASE_MEMORY_H
+#define BASE_MEMORY_H
+
+#include "base/error.h"
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Release these with free(). */
+void *mem_alloc(size_t bytes) __attribute__((returns_nonnull)); /* zeroed */
+void *mem_resize(void *old, size_t bytes) __attribute__((returns_nonnull));
+char *mem_string(const char *text) __attribute__((returns_nonnull));
+char *mem_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+
+/* Many allocations with one lifetime. Starts zeroed; for one thread at a time. */
+typedef struct {
+    struct arena_block *newest;
+} arena;
+
+void *arena_alloc(arena *a, size_t bytes) __attribute__((returns_nonnull)); /* zeroed */
+void *arena_copy(arena *a, const void *data, size_t bytes);                 /* followed by a NUL */
+char *arena_string(arena *a, const char *text);
+char *arena_format(arena *a, const char *format, ...) PRINTF_LIKE(2);
+void arena_free(arena *a); /* leaves it empty and usable */
+
+/* Appends a zeroed element to the array `items` of `count` elements and yields its address. The
+ * array starts as NULL, may move, and must grow only this way. With a NULL arena it is on the heap
+ * and the caller frees it. */
+#define PUSH(a, items, count)                                                                      \
+    ((items) = array_grow(a, (void *)(items), count, sizeof *(items)), &(items)[(count)++])
+void *array_grow(arena *a, void *items, size_t count, size_t item_bytes)
+    __attribute__((returns_nonnull));
+
+#endif

@@ -1,0 +1,63 @@
+#include "base/strbuf.h"
+
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+char *strbuf_extend(strbuf *b, size_t bytes)
+{
+    if (b->size + bytes >= b->capacity) {
+        b->capacity = b->size + b->size / 2 + bytes + 64;
+        b->data = mem_resize(b->data, b->capacity);
+    }
+    b->size += bytes;
+    b->data[b->size] = '\0';
+    return b->data + b->size - bytes;
+}
+
+void strbuf_add(strbuf *b, const void *data, size_t bytes)
+{
+    char *end = strbuf_extend(b, bytes);
+    if (bytes)
+        memcpy(end, data, bytes);
+}
+
+void strbuf_puts(strbuf *b, const char *text)
+{
+    strbuf_add(b, text, strlen(text));
+}
+
+void strbuf_printf(strbuf *b, const char *format, ...)
+{
+    va_list args, again;
+    va_start(args, format);
+    va_copy(again, args);
+    char nothing[1];
+    int length = vsnprintf(nothing, sizeof nothing, format, args);
+    if (length > 0)
+        vsnprintf(strbuf_extend(b, length), length + 1u, format, again);
+    va_end(again);
+    va_end(args);
+}
+
+void strbuf_truncate(strbuf *b, size_t bytes)
+{
+    if (bytes < b->size) {
+        b->size = bytes;
+        b->data[bytes] = '\0';
+    }
+}
+
+const char *strbuf_text(const strbuf *b)
+{
+    return b->data ? b->data : "";
+}
+
+void strbuf_free(strbuf *b)
+{
+    free(b->data);
+    *b = (strbuf){0};
+}

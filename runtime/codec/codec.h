@@ -1,0 +1,41 @@
+/* The data path between files and a lane's device memory: pinned staging, and the encoders that
+ * run on the device. */
+#ifndef CODEC_CODEC_H
+#define CODEC_CODEC_H
+
+#include "engine/engine.h"
+#include "image/image.h"
+
+typedef struct codec codec;           /* for one engine; any thread may use it */
+typedef struct codec_lane codec_lane; /* for one lane, and its thread */
+
+/* Where a lane's time went, in seconds. */
+typedef struct {
+    double read, decode, upload, kernels, encode, write;
+} stage_times;
+
+typedef struct {
+    size_t lane_count;    /* in all, so that pinned memory is taken once */
+    uint64_t input_bytes; /* roughly what the whole job will read: is a compile worth it? */
+    bool profile;         /* wait between stages where that makes their times true */
+} codec_options;
+
+/* The device encoder, for those who package it. */
+extern const runtime_code codec_device_code;
+
+jitsvc_status codec_open(engine *e, const codec_options *options, codec **out, jitsvc_error *err);
+void codec_close(codec *c);
+jitsvc_status codec_lane_open(codec *c, lane *l, codec_lane **out, jitsvc_error *err);
+void codec_lane_close(codec_lane *cl);
+stage_times *codec_lane_times(codec_lane *cl); /* the caller adds `kernels` */
+
+/* Brings the page that `reader` is on to the device. The caller gives `out->data` to
+ * lane_release(). */
+jitsvc_status codec_load(codec_lane *cl, image_reader *reader, const image_page *page, buffer *out,
+                         jitsvc_error *err);
+/* Adds `from` to `writer` as a page, as image_write() does. The lane's queue has been waited for
+ * when it returns. */
+jitsvc_status codec_save(codec_lane *cl, const buffer *from, const image_meta *meta, bool moved,
+                         image_writer *writer, jitsvc_error *err);
+
+#endif

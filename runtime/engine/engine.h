@@ -1,0 +1,148 @@
+/* Runs plans on devices. The CLI and the C API are two faces of this.
+ *
+ *   engine   the devices, one module in each context, the shared constants and the compile cache
+ *   program  a plan with its plugins' sources and its reference files, as they were when it opened
+ *   lane     a queue on one device with its pooled buffers
+ *
+ * Any thread may use an engine or a program; a lane is for one thread at a time. Close lanes and
+ * programs before their engine. */
+#ifndef ENGINE_ENGINE_H
+#define ENGINE_ENGINE_H
+
+#include "backend/backend.h"
+#include "base/hash.h"
+#include "plan/plan.h"
+#include "plan/sink.h"
+
+typedef struct engine engine;
+typedef struct program program;
+typedef struct lane lane;
+typedef struct bundle bundle;
+
+typedef struct {
+    const char *devices;   /* as devices_open() takes; NULL for "auto" */
+    const char *cache_dir; /* NULL for the usual place */
+    const char *keep_dir;  /* --keep, or NULL */
+    const bundle *bundle;  /* take code from this and never compile a plugin; or NULL */
+    reporter warnings;
+} engine_options;
+
+jitsvc_status engine_open(const engine_options *options, engine **out, jitsvc_error *err);
+void engine_close(engine *e);
+size_t engine_device_count(const engine *e);
+device *engine_device(const engine *e, size_t index);
+const char *engine_why_cpu(const engine *e); /* why "auto" chose the CPU, or "" */
+
+/* Since the engine opened. The runtime's own modules are not counted. */
+typedef struct {
+    size_t compiles, links, loads;
+} engine_counts;
+engine_counts engine_get_counts(engine *e);
+
+/* Overrides the manifest's default and any pipeline's value, for runs submitted from now on. */
+void engine_set_constant(engine *e, const constant_spec *spec, const void *value);
+void engine_get_constant(engine *e, const constant_spec *spec, void *value);
+
+/* Code of the runtime's own: an embedded .cu file and the kernels that it defines. */
+typedef struct {
+    const char *source;
+    const char *const *kernels;
+    size_t kernel_count;
+} runtime_code;
+
+/* Its module on a device, from the bundle, the cache or the compiler; it stays until the engine
+ * closes. Without `compile`, a cache miss gives a NULL module at once. */
+jitsvc_status engine_runtime_module(engine *e, size_t device_index, const runtime_code *code,
+                                    bool compile, device_module **out, jitsvc_error *err);
+
+/* `p` must outlive the program. Reads sources and reference files; compiles nothing yet. */
+jitsvc_status program_open(engine *e, const plan *p, program **out, jitsvc_error *err);
+void program_close(program *prog);
+/* For each stage run with `profile`: time, GB/s and registers, as a table. */
+void program_profile(program *prog, strbuf *out);
+
+/* An image or array in a device's memory. */
+typedef struct {
+    layout layout;
+    void *data;
+    size_t pitch_bytes; /* from row to row of an image; 0 when dense */
+    bool bgr;
+} buffer;
+
+/* `stream` is as for queue_open. */
+jitsvc_status lane_open(engine *e, size_t device_index, void *const *stream, lane **out,
+                        jitsvc_error *err);
+void lane_close(lane *l);
+engine *lane_engine(const lane *l);
+size_t lane_device_index(const lane *l);
+device *lane_device(const lane *l);
+device_queue *lane_queue(const lane *l);
+/* Pooled device memory. It may be released while the lane's queue still uses it. */
+jitsvc_status lane_alloc(lane *l, size_t bytes, void **out, jitsvc_error *err);
+void lane_release(lane *l, void *memory);
+/* Gives idle pooled memory back to the device until at most `keep_bytes` remain. */
+void lane_trim(lane *l, size_t keep_bytes);
+
+typedef struct {
+    buffer input;
+    const sink_spec *sinks; /* one per output of the plan */
+    /* NULL, or one per output: the caller's memory to write into, with the layout that
+     * lane_prepare() gave. Where `data` is NULL the lane provides it. */
+    const buffer *into;
+    bool split;       /* cut arrays among all the engine's devices where a manifest allows */
+    bool profile;     /* time each stage, which waits for it */
+    bool watch_clips; /* estimate how much each integer output clips */
+    /* If set, nothing is fused, each step is waited for, and this is called before each. The
+     * results are the same; it is for finding the service that faults or hangs. */
+    void (*on_step)(void *user, const char *step, const char *service);
+    void *user;
+} run_request;
+
+/* Valid until the lane's next prepare, run or finish. */
+typedef struct {
+    /* One per output of the plan. One may be the input itself. After lane_prepare(), only layouts,
+     * in which a size that hangs on a measured value is SIZE_UNKNOWN. */
+    const buffer *outputs;
+    const bool *moved;     /* one per output: a step before it may have moved pixels about */
+    const buffer *columns; /* one per table column, in host memory; empty unless COLUMN_VALUE */
+    size_t peak_bytes;     /* device memory that the run takes, the input included */
+} run_result;
+
+/* Checks shapes, and compiles and loads what is missing; needs only `input.layout`. It is optional
+ * before lane_run(), and cheap when the layout is as last time. JITSVC_ERR_PLUGIN is the
+ * pipeline's fault and not the item's. */
+jitsvc_status lane_prepare(lane *l, program *prog, const run_request *request, run_result *out,
+                           jitsvc_error *err);
+/* Enqueues the run. It waits only where a measured value feeds a parameter, a table or a check. */
+jitsvc_status lane_run(lane *l, program *prog, const run_request *request, run_result *out,
+                       jitsvc_error *err);
+/* The share of an output's pixels that clipped, 0 to 1. Ask once the queue has been waited for. */
+double lane_clipped(const lane *l, size_t output);
+/* Releases the run's buffers, also after a failure. The input stays the caller's. */
+void lane_finish(lane *l);
+
+/* These need no device. */
+
+/* Everything that decides a plan's results but the input, the device and the outputs' own keys:
+ * steps, parameters, constants, reference files, manifests, sources and headers. `from` is the
+ * bundle that the plan came from, or NULL. Adds each file that it read to `files` (if not NULL),
+ * each followed by a NUL, also on failure. */
+jitsvc_status plan_fingerprint(const plan *p, const bundle *from, digest *out, strbuf *files,
+                               jitsvc_error *err);
+
+typedef struct {
+    backend_kind kind;
+    int arch;
+    const char *keep_dir;   /* or NULL */
+    const sink_spec *sinks; /* or NULL */
+} check_options;
+
+/* Compiles and links the plan for a typical input, and appends what fuses into which kernel to
+ * `stages`, which may be NULL. */
+jitsvc_status plan_check(const plan *p, const check_options *options, strbuf *stages,
+                         jitsvc_error *err);
+/* The same for one plugin alone, standing something in for each required parameter. */
+jitsvc_status plugin_check(const registry *plugins, const plugin *subject,
+                           const check_options *options, jitsvc_error *err);
+
+#endif

@@ -1,0 +1,38 @@
+/* A pipeline as the user wrote it, in an .ini file, in options or in both. Nothing here has met
+ * the plugins yet: plan_build() does that. */
+#ifndef PLAN_PIPELINE_H
+#define PLAN_PIPELINE_H
+
+#include "base/error.h"
+#include "base/layout.h"
+
+typedef struct pipeline pipeline;
+
+/* What a pipeline says about where to look. Relative paths already start from its folder. */
+typedef struct {
+    const char **plugin_dirs;
+    size_t plugin_dir_count;
+    /* Files, folders or globs. The pipeline's folder is kept apart, since it is never a pattern. */
+    const char **inputs;
+    size_t input_count;
+    const char *dir;
+    int page; /* -1: every page */
+} pipeline_paths;
+
+pipeline *pipeline_new(void);
+jitsvc_status pipeline_load(const char *path, pipeline **out, jitsvc_error *err);
+/* The same from text. `name` is for messages, and paths are relative to `dir`. */
+jitsvc_status pipeline_parse(const char *text, const char *name, const char *dir, pipeline **out,
+                             jitsvc_error *err);
+void pipeline_free(pipeline *p);
+const pipeline_paths *pipeline_get_paths(const pipeline *p);
+
+/* The options -s SERVICE[:key=value]..., --set NAME.KEY=VALUE, --const NAME=V[,V...], -o and
+ * --type. Their paths are relative to the working directory. */
+jitsvc_status pipeline_add_step(pipeline *p, const char *text, jitsvc_error *err);
+jitsvc_status pipeline_set(pipeline *p, const char *text, jitsvc_error *err);
+jitsvc_status pipeline_set_constant(pipeline *p, const char *text, jitsvc_error *err);
+jitsvc_status pipeline_set_output(pipeline *p, const char *file, jitsvc_error *err);
+void pipeline_set_type(pipeline *p, dtype type);
+
+#endif

@@ -1,0 +1,82 @@
+/* A pipeline checked against the plugins: every name resolved, every written value parsed. It
+ * knows no device and no file format, and is read-only once built. */
+#ifndef PLAN_PLAN_H
+#define PLAN_PLAN_H
+
+#include "base/memory.h"
+#include "plugin/registry.h"
+
+typedef struct pipeline pipeline;
+
+typedef enum {
+    REF_NONE,  /* an optional input left out, or a parameter that nothing feeds */
+    REF_INPUT, /* @input */
+    REF_STEP,  /* @step, @step.name, @step.name[i] */
+    REF_FILE   /* a reference file */
+} ref_kind;
+
+typedef struct {
+    ref_kind kind;
+    size_t index;    /* of the step, or into the plan's files */
+    size_t output;   /* which of the step's outputs, from 0 */
+    int64_t element; /* -1 without [i] */
+    const char *text;
+    place at;
+} plan_ref;
+
+typedef struct {
+    const char *name;
+    const plugin *service;
+    plan_ref *inputs;    /* one per input of the service */
+    param_value *params; /* one per parameter; a fed one is `given`, and NaN */
+    plan_ref *feeds;     /* one per parameter: REF_STEP where a measured value feeds it */
+    place at;
+} plan_step;
+
+typedef struct {
+    const char *name; /* "" for a lone [output] */
+    plan_ref from;
+    const char *file;     /* a file, folder or template; NULL if none was given */
+    size_t literal_bytes; /* the start of `file` that is the pipeline's folder, never a template */
+    dtype type;           /* DT_NONE: by the input and the format */
+    const char *compression, *effort; /* NULL when not set */
+    int quality;                      /* 0 when not set */
+    place at;
+} plan_output;
+
+typedef enum { COLUMN_PATH, COLUMN_PAGE, COLUMN_VALUE } column_kind;
+
+typedef struct {
+    column_kind kind;
+    const char *title;
+    plan_ref from;
+} plan_column;
+
+typedef struct {
+    const constant_spec *spec;
+    const void *value; /* spec->bytes bytes */
+} plan_constant;
+
+typedef struct {
+    arena memory;
+    const registry *plugins; /* must outlive the plan */
+    bool native;             /* range = native */
+    plan_step *steps;
+    size_t step_count;
+    plan_output *outputs; /* with neither [output] nor [table], one: the last step's result */
+    size_t output_count;
+    const char *table_file; /* NULL without a [table] */
+    plan_column *columns;
+    size_t column_count;
+    const char **files; /* reference images and arrays, each once */
+    size_t file_count;
+    plan_constant *constants; /* set by the pipeline or --const, each once */
+    size_t constant_count;
+} plan;
+
+/* The plan copies what it needs from `source`. */
+jitsvc_status plan_build(const pipeline *source, const registry *plugins, plan **out,
+                         jitsvc_error *err);
+void plan_free(plan *p);
+
+#endif

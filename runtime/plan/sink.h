@@ -1,0 +1,15 @@
+/* What the taker of a pipeline's output can hold. */
+#ifndef PLAN_SINK_H
+#define PLAN_SINK_H
+
+#include "base/layout.h"
+
+typedef struct {
+    bool wants_image; /* an array must have an image's shape; false for .npy */
+    unsigned types;   /* DTYPE_BITs it can store; 0 for any */
+    dtype type;       /* overrides the output's own `type` unless DT_NONE */
+    bool bgr;         /* blue comes first */
+    bool strided;     /* its rows may have gaps between them */
+} sink_spec;
+
+#endif

@@ -1,0 +1,45 @@
+/* Works a manifest's expressions out for given inputs and parameters: defaults, ranges, shapes and
+ * launch sizes. What depends on an unknown size or value comes out unknown, and is not checked. */
+#ifndef PLUGIN_BIND_H
+#define PLUGIN_BIND_H
+
+#include "base/memory.h"
+#include "plugin/plugin.h"
+
+typedef struct {
+    const plugin *service;
+    const char *step_name; /* for messages */
+    unsigned backend;      /* RUNS_ON_CUDA or RUNS_ON_CPU */
+    /* One per parameter. Those not `given` take their default; given ones are range-checked. */
+    const param_value *params;
+    /* One per input, with DT_NONE where an optional one is left out. A `type = image` input is an
+     * image of 1 to 4 channels. A typed one comes in any type, since the caller converts it; if it
+     * is a one-channel image, its shape h, w, 1 also matches two names. A rank of -1 stands for
+     * "whatever the manifest asks for, of unknown size". */
+    const layout *inputs;
+} bind_request;
+
+typedef struct {
+    bool compiled;  /* false when the back end, formats and constant parameters alone rule it out */
+    int64_t repeat; /* 0 when `when` is false or the grid is empty */
+    int64_t grid[3], block[3], shared_bytes;
+    int fixed_threads; /* threads per block if those same things decide it, else 0 */
+    int64_t *sizes;    /* one per argument; meaningful for PASS_ARG_SIZE */
+    unsigned fft_axes; /* bit i: transform along dimension i */
+} bound_pass;
+
+typedef struct {
+    param_value *params;
+    /* One per buffer of the plugin. A typed one is an array of its declared type and rank. An image
+     * that the service makes is f32. One left out, or scratch that no pass will use, is DT_NONE. */
+    layout *buffers;
+    int *split_axes; /* one per buffer: which dimension is the manifest's `split`, or -1 */
+    bound_pass *passes;
+} binding;
+
+/* The result lives in `memory`. A wrong shape is JITSVC_ERR_SHAPE, a wrong value JITSVC_ERR_RANGE;
+ * both say what was expected and what came. */
+jitsvc_status service_bind(arena *memory, const bind_request *request, binding *out,
+                           jitsvc_error *err);
+
+#endif

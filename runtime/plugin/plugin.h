@@ -1,0 +1,128 @@
+/* A plugin as its manifest describes it. Everything here is read-only once loaded, and lives as
+ * long as the registry that holds it. */
+#ifndef PLUGIN_PLUGIN_H
+#define PLUGIN_PLUGIN_H
+
+#include "base/error.h"
+#include "base/layout.h"
+
+typedef struct expr expr;
+typedef struct plugin plugin;
+
+typedef enum { PLUGIN_PIXEL, PLUGIN_SAMPLE, PLUGIN_KERNEL, PLUGIN_LIBRARY } plugin_kind;
+typedef enum { CHANNELS_SAME, CHANNELS_GREY, CHANNELS_RGB, CHANNELS_RGBA } channel_rule;
+enum { RUNS_ON_CUDA = 1, RUNS_ON_CPU = 2, RUNS_ON_BOTH = 3 };
+
+typedef enum {
+    PARAM_FLOAT,
+    PARAM_INT,
+    PARAM_BOOL,
+    PARAM_FLOAT2,
+    PARAM_FLOAT3,
+    PARAM_FLOAT4,
+    PARAM_ENUM,
+    PARAM_FUNCTION,
+    PARAM_FLOATS,
+    PARAM_CODE
+} param_type;
+
+typedef struct {
+    bool given;        /* set by the user, not by a default */
+    double numbers[4]; /* scalars, vectors, and an enum's index; NaN while not yet known */
+    const float *list; /* PARAM_FLOATS */
+    size_t count;
+    const char *text; /* PARAM_FUNCTION: the export. PARAM_CODE: one checked expression */
+    const char *file; /* the file that `list` came from, or NULL */
+    place at;
+} param_value;
+
+typedef struct {
+    const char *name, *help;
+    param_type type;
+    bool constant;            /* compiled in */
+    const char *default_text; /* NULL: required */
+    const expr *default_expr; /* when the default is not a plain value */
+    param_value default_value;
+    double min, max; /* infinite without a bound */
+    const char **choices;
+    size_t choice_count;
+    const char *arguments; /* PARAM_CODE: what the expression sees; "float4 p" by default */
+    place at;
+} param_spec;
+
+/* A shared constant: `__constant__ element_type name[length]`, or without brackets at length 0. */
+typedef struct {
+    const char *name, *help;
+    const char *element_type; /* as CUDA spells it: "float", "int", "float4" */
+    dtype scalar;
+    size_t length, bytes;
+    const void *default_value; /* `bytes` bytes, as the device holds them */
+    place at;
+} constant_spec;
+
+typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_SCRATCH } buffer_role;
+
+typedef struct {
+    const char *name, *help;
+    buffer_role role;
+    dtype type; /* DT_NONE for `type = image` */
+    bool optional, zero;
+    channel_rule channels; /* of an image that the service makes, from its first input's */
+    const expr **shape;
+    size_t rank;
+    place at;
+} buffer_spec;
+
+typedef enum { PASS_KERNEL, PASS_FFT_FORWARD, PASS_FFT_INVERSE } pass_kind;
+typedef enum {
+    PASS_ARG_BUFFER,
+    PASS_ARG_PARAM,
+    PASS_ARG_SIZE,     /* a size's name, or any whole-number expression */
+    PASS_ARG_ITERATION /* `iteration`: counts a repeated pass from 0 */
+} pass_arg_kind;
+
+typedef struct {
+    pass_arg_kind kind;
+    size_t index; /* into the plugin's buffers or params */
+    const expr *size;
+    const char *text; /* as written */
+} pass_arg;
+
+typedef struct {
+    const char *name;
+    pass_kind kind;
+    const char *kernel; /* a C++ name, perhaps qualified or with template arguments */
+    unsigned backends;
+    pass_arg *args;
+    size_t arg_count;
+    const expr *block[3], *grid[3], *cover[3], *shared, *repeat, *when;
+    bool swaps;     /* `swap = a, b`: on odd iterations these two buffers change places */
+    size_t swap[2]; /* typed buffers of one layout */
+    place at, args_at;
+} pass_spec;
+
+struct plugin {
+    const char *name, *description;
+    plugin_kind kind;
+    unsigned backends;
+    place at; /* the manifest's [plugin] */
+    const char *manifest_text;
+    const char *source_path; /* NULL without a source; else what messages call it */
+    const char *source_text; /* when it came from memory, not from that path */
+    const char *entry;       /* pixel and sample: the function */
+    /* Inputs, then outputs, then scratch, each in manifest order. Pixel and sample services have
+     * them too: at least one image in, and one image out. */
+    buffer_spec *buffers;
+    size_t buffer_count, input_count, output_count;
+    param_spec *params;
+    size_t param_count;
+    constant_spec *constants;
+    size_t constant_count;
+    pass_spec *passes;
+    size_t pass_count;
+    const char **exports, **requires;
+    size_t export_count, require_count;
+    const char *split; /* the size along which an array may be cut, or NULL */
+};
+
+#endif

@@ -1,0 +1,38 @@
+/* The plugins found in a list of folders. A broken manifest is remembered, not fatal: it fails
+ * only those who ask for it. Any number of threads may read a registry. */
+#ifndef PLUGIN_REGISTRY_H
+#define PLUGIN_REGISTRY_H
+
+#include "plugin/plugin.h"
+
+typedef struct registry registry;
+
+/* A plugin given as text. `source` may be NULL. */
+typedef struct {
+    const char *name, *manifest, *source;
+} plugin_text;
+
+typedef struct {
+    const plugin_text *texts; /* these come first, */
+    size_t text_count;
+    const char *const *dirs; /* then these, */
+    size_t dir_count;
+    bool defaults; /* then JITSVC_PLUGIN_PATH and the shipped plugins */
+} registry_options;
+
+jitsvc_status registry_open(const registry_options *options, registry **out, jitsvc_error *err);
+void registry_free(registry *plugins);
+
+/* The plugin, with all that it requires present, sound and free of cycles. `asked_at` is where the
+ * name was written; an unknown name suggests the nearest. */
+jitsvc_status registry_find(const registry *plugins, const char *name, place asked_at,
+                            const plugin **out, jitsvc_error *err);
+/* The one plugin that exports `function`. Two that do is an error that names both. */
+jitsvc_status registry_find_export(const registry *plugins, const char *function, place asked_at,
+                                   const plugin **out, jitsvc_error *err);
+/* JITSVC_ERR_NOT_FOUND for an unknown name, cheaply when `err` is NULL. One that two manifests
+ * declare is JITSVC_ERR_PLUGIN, naming both. */
+jitsvc_status registry_find_constant(const registry *plugins, const char *name, place asked_at,
+                                     const constant_spec **out, jitsvc_error *err);
+
+#endif
