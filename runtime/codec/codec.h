@@ -33,8 +33,8 @@ stage_times *codec_lane_times(codec_lane *cl); /* the caller adds `kernels` */
  * lane_release(). */
 jitsvc_status codec_load(codec_lane *cl, image_reader *reader, const image_page *page, buffer *out,
                          jitsvc_error *err);
-/* Adds `from` to `writer` as a page, as image_write() does. The lane's queue has been waited for
- * when it returns. */
+/* Adds `from`, which is dense, to `writer` as a page, as image_write() does. The queue has been
+ * waited for when it succeeds. */
 jitsvc_status codec_save(codec_lane *cl, const buffer *from, const image_meta *meta, bool moved,
                          image_writer *writer, jitsvc_error *err);
 

@@ -1,0 +1,94 @@
+#include "base/memory.h"
+#include "codec/state.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* A lane keeps this much for the next item. Fresh pages cost about as much as copying into them,
+ * but one giant image should not weigh on the rest of a batch. */
+enum { KEPT_SAMPLES_BYTES = 64 << 20 };
+
+jitsvc_status codec_open(engine *e, const codec_options *options, codec **out, jitsvc_error *err)
+{
+    size_t devices = engine_device_count(e);
+    codec *c = mem_alloc(sizeof *c);
+    c->engine = e;
+    c->options = *options;
+    c->rings = mem_alloc(devices * sizeof *c->rings);
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < devices && status == JITSVC_OK; i++)
+        status = ring_pool_open(engine_device(e, i), (options->lane_count + devices - 1) / devices,
+                                &c->rings[i], err);
+    if (status != JITSVC_OK) {
+        codec_close(c);
+        c = NULL;
+    }
+    *out = c;
+    return status;
+}
+
+void codec_close(codec *c)
+{
+    if (!c)
+        return;
+    for (size_t i = 0; i < engine_device_count(c->engine); i++)
+        ring_pool_close(c->rings[i]);
+    free(c->rings);
+    free(c);
+}
+
+jitsvc_status codec_lane_open(codec *c, lane *l, codec_lane **out, jitsvc_error *err)
+{
+    ring *r = NULL;
+    *out = NULL;
+    jitsvc_status status = ring_take(c->rings[lane_device_index(l)], lane_queue(l), NULL, &r, err);
+    if (status != JITSVC_OK)
+        return status;
+    *out = mem_alloc(sizeof **out);
+    **out = (codec_lane){.codec = c, .lane = l, .dev = lane_device(l), .ring = r};
+    return JITSVC_OK;
+}
+
+static void samples_free(codec_lane *cl)
+{
+    if (cl->samples)
+        munmap(cl->samples, cl->samples_bytes);
+    cl->samples = NULL;
+    cl->samples_bytes = 0;
+}
+
+void codec_lane_close(codec_lane *cl)
+{
+    if (!cl)
+        return;
+    ring_give_back(cl->ring);
+    samples_free(cl);
+    free(cl);
+}
+
+stage_times *codec_lane_times(codec_lane *cl)
+{
+    return &cl->times;
+}
+
+jitsvc_status codec_samples(codec_lane *cl, size_t bytes, void **out, jitsvc_error *err)
+{
+    if (!cl->samples || bytes > cl->samples_bytes) {
+        samples_free(cl);
+        size_t room = bytes > RING_BYTES ? bytes : RING_BYTES;
+        void *memory = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED)
+            return error_set(err, JITSVC_ERR_MEMORY, "not enough host memory for %zu bytes", bytes);
+        madvise(memory, room, MADV_HUGEPAGE); /* only a hint */
+        cl->samples = memory;
+        cl->samples_bytes = room;
+    }
+    *out = cl->samples;
+    return JITSVC_OK;
+}
+
+void codec_samples_done(codec_lane *cl)
+{
+    if (cl->samples_bytes > KEPT_SAMPLES_BYTES)
+        samples_free(cl);
+}

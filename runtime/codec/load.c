@@ -1,0 +1,146 @@
+/* From a file to the device. */
+#include "base/file.h"
+#include "base/threads.h"
+#include "codec/state.h"
+
+#include <string.h>
+
+/* A page is shared among idle cores in parts of this size. For a GPU each helper needs a ring,
+ * whose pinning only pays on pages of several parts. */
+enum { PART_BYTES = 8 << 20, MIN_PARTS_TO_SHARE = 8 };
+
+typedef struct {
+    const image_page *page;
+    const char *path;
+} stored_page;
+
+static jitsvc_status fill_from_file(const void *user, void *chunk, size_t offset, size_t bytes,
+                                    jitsvc_error *err)
+{
+    const stored_page *from = user;
+    const file_extent *extent = from->page->extents, *end = extent + from->page->extent_count;
+    char *to = chunk;
+    for (; extent < end && offset >= extent->bytes; extent++)
+        offset -= extent->bytes;
+    while (bytes > 0 && extent < end) {
+        uint64_t start = extent->offset + offset, run = extent->bytes - offset;
+        for (extent++; run < bytes && extent < end && extent->offset == start + run; extent++)
+            run += extent->bytes;
+        size_t step = run < bytes ? run : bytes;
+        jitsvc_status status = fd_read_at(from->page->fd, from->path, to, step, start, err);
+        if (status != JITSVC_OK)
+            return status;
+        to += step, bytes -= step, offset = 0;
+    }
+    return bytes ? error_set(err, JITSVC_ERR_FORMAT, "%s: the file is cut short", from->path)
+                 : JITSVC_OK;
+}
+
+static jitsvc_status fill_from_memory(const void *user, void *chunk, size_t offset, size_t bytes,
+                                      jitsvc_error *err)
+{
+    (void)err;
+    memcpy(chunk, (const char *)user + offset, bytes);
+    return JITSVC_OK;
+}
+
+typedef struct {
+    codec_lane *cl;
+    ring_source source;
+    char *to;
+    size_t bytes;
+    pthread_mutex_t lock; /* for the lane's queue, and the first failure */
+    _Atomic jitsvc_status status;
+    jitsvc_error *err;
+} shared_transfer;
+
+static jitsvc_status send_part(shared_transfer *t, size_t offset, size_t end, jitsvc_error *err)
+{
+    if (codec_is_local(t->cl))
+        return t->source.fill(t->source.user, t->to + offset, offset, end - offset, err);
+    ring *r = NULL;
+    double device_seconds = 0;
+    jitsvc_status status = ring_take(t->cl->codec->rings[lane_device_index(t->cl->lane)],
+                                     lane_queue(t->cl->lane), &t->lock, &r, err);
+    if (status == JITSVC_OK)
+        status = ring_send(r, t->source, t->to, offset, end, &device_seconds, err);
+    ring_give_back(r);
+    return status;
+}
+
+static void send_part_task(void *user, size_t index)
+{
+    shared_transfer *t = user;
+    size_t offset = index * PART_BYTES, left = t->bytes - offset;
+    jitsvc_error err;
+    if (t->status != JITSVC_OK)
+        return;
+    jitsvc_status status =
+        send_part(t, offset, left < PART_BYTES ? t->bytes : offset + PART_BYTES, &err);
+    if (status == JITSVC_OK)
+        return;
+    pthread_mutex_lock(&t->lock);
+    if (t->status == JITSVC_OK && t->err)
+        *t->err = err;
+    if (t->status == JITSVC_OK)
+        t->status = status;
+    pthread_mutex_unlock(&t->lock);
+}
+
+/* Adds the time that the source took to `*source_seconds`, and the rest to the upload's. */
+static jitsvc_status send(codec_lane *cl, ring_source source, void *to, size_t bytes,
+                          double *source_seconds, jitsvc_error *err)
+{
+    double began = clock_seconds(), device_seconds = 0;
+    size_t parts = (bytes + PART_BYTES - 1) / PART_BYTES;
+    jitsvc_status status;
+    if (parts >= MIN_PARTS_TO_SHARE || codec_is_local(cl)) {
+        shared_transfer t = {cl, source, to, bytes, PTHREAD_MUTEX_INITIALIZER, JITSVC_OK, err};
+        parallel_for(parts, send_part_task, &t);
+        status = t.status;
+    } else {
+        status = ring_send(cl->ring, source, to, 0, bytes, &device_seconds, err);
+    }
+    double sent = clock_seconds();
+    *source_seconds += sent - began - device_seconds;
+    if (status == JITSVC_OK && cl->codec->options.profile)
+        status = ring_wait(cl->ring, err);
+    cl->times.upload += device_seconds + clock_seconds() - sent;
+    return status;
+}
+
+static jitsvc_status decode(codec_lane *cl, image_reader *reader, void *to, size_t bytes,
+                            jitsvc_error *err)
+{
+    void *samples = to;
+    jitsvc_status status = codec_is_local(cl) ? JITSVC_OK : codec_samples(cl, bytes, &samples, err);
+    double began = clock_seconds();
+    if (status == JITSVC_OK)
+        status = image_read(reader, samples, err);
+    cl->times.decode += clock_seconds() - began;
+    if (status == JITSVC_OK && samples != to)
+        status =
+            send(cl, (ring_source){fill_from_memory, samples}, to, bytes, &cl->times.upload, err);
+    codec_samples_done(cl);
+    return status;
+}
+
+jitsvc_status codec_load(codec_lane *cl, image_reader *reader, const image_page *page, buffer *out,
+                         jitsvc_error *err)
+{
+    size_t bytes = layout_bytes(&page->layout);
+    void *data = NULL;
+    *out = (buffer){0};
+    jitsvc_status status = lane_alloc(cl->lane, bytes, &data, err);
+    if (status != JITSVC_OK)
+        return status;
+    stored_page stored = {page, image_reader_path(reader)};
+    status = page->extent_count ? send(cl, (ring_source){fill_from_file, &stored}, data, bytes,
+                                       &cl->times.read, err)
+                                : decode(cl, reader, data, bytes, err);
+    if (status == JITSVC_OK)
+        *out = (buffer){.layout = page->layout, .data = data};
+    else
+        lane_release(cl->lane, data);
+    return status;
+}
