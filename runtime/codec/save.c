@@ -63,7 +63,7 @@ static jitsvc_status save_on_host(codec_lane *cl, const buffer *from, const imag
 static bool stores_samples(const write_options *options)
 {
     return options->format == FORMAT_NPY ||
-           (options->format == FORMAT_TIFF && options->compression == COMPRESSION_NONE);
+           (options->format == FORMAT_TIFF && options->compression == COMPRESS_NONE);
 }
 
 jitsvc_status codec_save(codec_lane *cl, const buffer *from, const image_meta *meta, bool moved,

@@ -11,13 +11,19 @@ typedef enum { FORMAT_NONE, FORMAT_TIFF, FORMAT_PNG, FORMAT_JPEG, FORMAT_NPY } i
 image_format image_format_of_name(const char *path);                   /* by its extension */
 image_format image_format_of_content(const void *start, size_t bytes); /* by its first 16 bytes */
 unsigned image_format_types(image_format format);                      /* DTYPE_BITs it can store */
+const char *image_format_name(image_format format);                    /* "TIFF" */
 
 /* What a file says beside its pixels, and the layout that it said it of. */
 typedef struct image_meta image_meta;
 
+#define IMAGE_DEFAULT_MAX_PIXELS (UINT64_C(1) << 34)
+#define IMAGE_DEFAULT_MAX_PAGES UINT64_C(1000000)
+#define IMAGE_DEFAULT_MAX_FILE_BYTES (UINT64_C(1) << 40)
+
 typedef struct {
-    uint64_t max_pixels; /* in one page; 0 for the default */
-    uint64_t max_pages;  /* likewise */
+    uint64_t max_pixels;     /* in one page; 0 for the default */
+    uint64_t max_pages;      /* likewise */
+    uint64_t max_file_bytes; /* likewise */
     reporter warnings;
 } read_options;
 
@@ -53,11 +59,11 @@ jitsvc_status image_read(image_reader *reader, void *samples, jitsvc_error *err)
 jitsvc_status image_load(const char *path, layout *out, void **samples, jitsvc_error *err);
 
 typedef enum {
-    COMPRESSION_NONE,
-    COMPRESSION_DEFLATE,
-    COMPRESSION_LZW,
-    COMPRESSION_ZSTD,
-    COMPRESSION_PACKBITS
+    COMPRESS_NONE,
+    COMPRESS_DEFLATE,
+    COMPRESS_LZW,
+    COMPRESS_ZSTD,
+    COMPRESS_PACKBITS
 } image_compression;
 
 typedef struct {
@@ -66,6 +72,7 @@ typedef struct {
     bool small;                    /* effort = small */
     int quality;                   /* JPEG; 0 for the default */
     size_t page_count;             /* how many will be written; 0 counts as 1 */
+    bool computed;                 /* a step made the values: a no-data value is no longer true */
     reporter warnings;
 } write_options;
 
