@@ -1,0 +1,34 @@
+/* Small operations on a pixel that many services share. */
+#pragma once
+
+/* Applies `f` to red, green and blue, and leaves alpha alone. */
+__device__ inline float4 jitsvc_map_colours(float4 p, auto f)
+{
+    return make_float4(f(p.x), f(p.y), f(p.z), p.w);
+}
+
+/* Applies `f` to each pair of colours. Alpha is that of `p`. */
+__device__ inline float4 jitsvc_zip_colours(float4 p, float4 q, auto f)
+{
+    return make_float4(f(p.x, q.x), f(p.y, q.y), f(p.z, q.z), p.w);
+}
+
+/* A weighted sum of the colours. A grey pixel keeps its exact value, which rounding would move. */
+__device__ inline float jitsvc_weigh_colours(float4 p, float red, float green, float blue)
+{
+    float sum = red * p.x + green * p.y + blue * p.z;
+    return (p.x == p.y) & (p.y == p.z) ? p.x : sum;
+}
+
+/* Pixels are averaged with their colours weighted by alpha, so that hidden colour stays hidden. */
+__device__ inline float4 jitsvc_premultiply(float4 p)
+{
+    return make_float4(p.x * p.w, p.y * p.w, p.z * p.w, p.w);
+}
+
+/* What is wholly transparent comes back black. */
+__device__ inline float4 jitsvc_unpremultiply(float4 p)
+{
+    float scale = p.w > 0 ? 1 / p.w : 0;
+    return make_float4(p.x * scale, p.y * scale, p.z * scale, p.w);
+}

@@ -1,0 +1,5 @@
+/* The width and height only size the result. The manifest checks that it lies inside `src`. */
+__device__ float4 crop(const auto &src, int x, int y, int left, int top, int, int)
+{
+    return src.inside(left + x, top + y);
+}
