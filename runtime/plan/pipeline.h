@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/layout.h"
+#include "base/strbuf.h"
 
 typedef struct pipeline pipeline;
 
@@ -34,5 +35,9 @@ jitsvc_status pipeline_set(pipeline *p, const char *text, jitsvc_error *err);
 jitsvc_status pipeline_set_constant(pipeline *p, const char *text, jitsvc_error *err);
 jitsvc_status pipeline_set_output(pipeline *p, const char *file, jitsvc_error *err);
 void pipeline_set_type(pipeline *p, dtype type);
+
+/* Appends text that pipeline_parse() reads back as the same pipeline, with the options and ${NAME}
+ * applied and without its plugin folders. Paths stay as they were written. */
+void pipeline_write(const pipeline *p, strbuf *out);
 
 #endif

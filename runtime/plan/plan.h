@@ -79,4 +79,21 @@ jitsvc_status plan_build(const pipeline *source, const registry *plugins, plan *
                          jitsvc_error *err);
 void plan_free(plan *p);
 
+/* A step's key that names a file: a reference image or array, or a float[] parameter's numbers. */
+typedef struct {
+    const char *step, *key; /* the key as the manifest spells it */
+    const char *path;       /* where it would be read from */
+    bool from_option;       /* given by -s or --set, not by the pipeline's text */
+} plan_file_use;
+
+/* `map` returns the path to use in its place, or NULL to leave it. The plan copies it. */
+typedef struct {
+    const char *(*map)(void *user, const plan_file_use *use);
+    void *user;
+} plan_file_map;
+
+/* As plan_build(), showing each such key to `files` before the file is touched. */
+jitsvc_status plan_build_mapped(const pipeline *source, const registry *plugins,
+                                const plan_file_map *files, plan **out, jitsvc_error *err);
+
 #endif

@@ -35,4 +35,19 @@ jitsvc_status registry_find_export(const registry *plugins, const char *function
 jitsvc_status registry_find_constant(const registry *plugins, const char *name, place asked_at,
                                      const constant_spec **out, jitsvc_error *err);
 
+/* A manifest that was found. */
+typedef struct {
+    const char *name, *path;
+    const plugin *loaded;    /* NULL if it is broken, */
+    const char *problem;     /* and then why */
+    const char *shadowed_by; /* the path of an earlier one of the same name, or NULL */
+    bool by_default;         /* from JITSVC_PLUGIN_PATH or shipped, not from `texts` or `dirs` */
+    bool shipped;
+} registry_entry;
+
+/* All of them, by name and then in the order of the search. */
+const registry_entry *registry_entries(const registry *plugins, size_t *count);
+/* The folders that were searched, in order. */
+const char *const *registry_dirs(const registry *plugins, size_t *count);
+
 #endif

@@ -1,0 +1,255 @@
+#include "base/text.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+size_t text_utf8_length(const char *text, size_t bytes)
+{
+    const unsigned char *at = (const unsigned char *)text;
+    if (at[0] < 0x80)
+        return 1;
+    size_t length = at[0] >= 0xF0 ? 4 : at[0] >= 0xE0 ? 3 : 2;
+    if (at[0] < 0xC2 || at[0] > 0xF4 || length > bytes)
+        return 0;
+    uint32_t code = at[0] & (0x7F >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xC0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3F);
+    }
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    bool surrogate = code >= 0xD800 && code < 0xE000;
+    return code < least[length] || code > 0x10FFFF || surrogate ? 0 : length;
+}
+
+static void add_character(strbuf *out, uint32_t code)
+{
+    static const unsigned char lead[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    char *at = strbuf_extend(out, length);
+    for (size_t i = length - 1; i > 0; i--, code >>= 6)
+        at[i] = (char)(0x80 | (code & 0x3F));
+    at[0] = (char)(lead[length] | code);
+}
+
+static bool decode_utf16(const unsigned char *data, size_t bytes, bool big_endian, strbuf *out)
+{
+    uint32_t first_half = 0;
+    for (size_t i = 0; i + 1 < bytes; i += 2) {
+        uint32_t unit = data[i + big_endian] | data[i + !big_endian] << 8;
+        if ((first_half != 0) != ((unit & 0xFC00) == 0xDC00))
+            return false;
+        if (first_half)
+            unit = 0x10000 + ((first_half & 0x3FF) << 10 | (unit & 0x3FF));
+        first_half = (unit & ~0x3FFu) == 0xD800 ? unit : 0;
+        if (!first_half)
+            add_character(out, unit);
+    }
+    return bytes % 2 == 0 && !first_half;
+}
+
+/* A byte that is not UTF-8 is taken as Windows-1252, which Notepad calls ANSI. */
+static void decode_bytes(const unsigned char *data, size_t bytes, strbuf *out)
+{
+    static const uint16_t from_0x80[32] = {
+        0x20AC, 0x0081, 0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021, 0x02C6, 0x2030, 0x0160,
+        0x2039, 0x0152, 0x008D, 0x017D, 0x008F, 0x0090, 0x2018, 0x2019, 0x201C, 0x201D, 0x2022,
+        0x2013, 0x2014, 0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0x009D, 0x017E, 0x0178};
+    size_t copied = 0;
+    for (size_t i = 0; i < bytes;) {
+        size_t length = text_utf8_length((const char *)data + i, bytes - i);
+        i += length;
+        if (length == 0) {
+            strbuf_add(out, data + copied, i - copied);
+            add_character(out, data[i] < 0xA0 ? from_0x80[data[i] - 0x80] : data[i]);
+            copied = ++i;
+        }
+    }
+    strbuf_add(out, data + copied, bytes - copied);
+}
+
+/* Drops the BOM and DOS's end mark, and ends every line with one LF. */
+static void tidy(strbuf *text)
+{
+    char *data = strbuf_extend(text, 0) - text->size;
+    size_t kept = 0, i = 0;
+    while (strncmp(data + i, "\xEF\xBB\xBF", 3) == 0)
+        i += 3;
+    for (; i < text->size; i++) {
+        if (data[i] != '\r')
+            data[kept++] = data[i];
+        else if (data[i + 1] != '\n' && (data[i + 1] != '\r' || data[i + 2] != '\n'))
+            data[kept++] = '\n';
+    }
+    strbuf_truncate(text, kept - (kept > 0 && data[kept - 1] == '\x1A'));
+}
+
+jitsvc_status text_decode(const void *data, size_t bytes, const char *name, strbuf *out,
+                          jitsvc_error *err)
+{
+    const unsigned char *at = bytes ? data : "";
+    bool little_endian = bytes >= 2 && ((at[0] == 0xFF && at[1] == 0xFE) || (at[0] && !at[1]));
+    bool big_endian = bytes >= 2 && ((at[0] == 0xFE && at[1] == 0xFF) || (!at[0] && at[1]));
+    strbuf_truncate(out, 0);
+    if (!little_endian && !big_endian)
+        decode_bytes(at, bytes, out);
+    else if (!decode_utf16(at, bytes, big_endian, out))
+        return error_set(err, JITSVC_ERR_FORMAT, "%s: damaged UTF-16, expected text", name);
+    tidy(out);
+    if (strlen(out->data) == out->size)
+        return JITSVC_OK;
+    place where = {name, 1};
+    for (const char *c = out->data; *c; c++)
+        where.line += *c == '\n';
+    return error_at(err, JITSVC_ERR_FORMAT, where, "a NUL byte, expected text in UTF-8 or UTF-16");
+}
+
+jitsvc_status text_read(const char *path, strbuf *out, jitsvc_error *err)
+{
+    strbuf raw = {0};
+    jitsvc_status status = file_read(path, TEXT_MAX_BYTES, &raw, err);
+    if (status == JITSVC_OK)
+        status = text_decode(raw.data, raw.size, path, out, err);
+    strbuf_free(&raw);
+    return status;
+}
+
+bool text_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+char text_lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? (char)(c - 'A' + 'a') : c;
+}
+
+bool text_is_name_char(char c)
+{
+    return text_is_digit(c) || c == '_' || (text_lower(c) >= 'a' && text_lower(c) <= 'z');
+}
+
+bool text_is_identifier(const char *text)
+{
+    const char *end = text;
+    while (text_is_name_char(*end))
+        end++;
+    return end > text && !*end && !text_is_digit(*text);
+}
+
+bool text_same(const char *a, const char *b)
+{
+    while (*a && text_lower(*a) == text_lower(*b))
+        a++, b++;
+    return !*a && !*b;
+}
+
+/* Text pasted from a web page or a word processor brings spaces that cannot be seen. */
+static size_t space_length(const char *text)
+{
+    static const char *const wide[] = {"\u00A0", "\u2009", "\u200B", "\u202F", "\u3000", "\uFEFF"};
+    if (*text == ' ' || (*text >= '\t' && *text <= '\r'))
+        return 1;
+    for (size_t i = 0; (*text & 0x80) && i < COUNT_OF(wide); i++)
+        if (strncmp(text, wide[i], strlen(wide[i])) == 0)
+            return strlen(wide[i]);
+    return 0;
+}
+
+const char *text_skip_space(const char *text)
+{
+    for (size_t length; (length = space_length(text)) > 0;)
+        text += length;
+    return text;
+}
+
+char *text_trim(arena *a, const char *text, size_t bytes)
+{
+    char *start = (char *)text_skip_space(arena_copy(a, text, bytes)), *end = start;
+    for (const char *at = start; *at; at = text_skip_space(at))
+        end = (char *)++at;
+    *end = '\0';
+    return start;
+}
+
+int text_index(const char *text, const char *const *words)
+{
+    for (int i = 0; words[i]; i++)
+        if (text_same(text, words[i]))
+            return i;
+    return -1;
+}
+
+static locale_t plain_locale;
+
+static void open_plain_locale(void)
+{
+    plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+static locale_t c_locale(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_plain_locale);
+    return plain_locale;
+}
+
+double text_scan_number(const char *text, const char **end)
+{
+    static const char minus_sign[] = "\u2212";
+    bool typeset = strncmp(text, minus_sign, strlen(minus_sign)) == 0;
+    const char *start = typeset ? text + strlen(minus_sign) : text;
+    char *stop;
+    errno = 0;
+    double value = strtod_l(start, &stop, c_locale());
+    bool overflowed = errno == ERANGE && isinf(value);
+    bool bad = stop == start || isnan(value) || overflowed || (typeset && signbit(value));
+    *end = bad ? text : stop;
+    return typeset ? -value : value;
+}
+
+bool text_to_number(const char *text, double *out)
+{
+    const char *start = text_skip_space(text), *end;
+    *out = text_scan_number(start, &end);
+    return end != start && !*text_skip_space(end);
+}
+
+bool text_to_bool(const char *text, bool *out)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
+    int index = text_index(text, words);
+    *out = index % 2 == 1;
+    return index >= 0;
+}
+
+static number_text shortest(double value, bool single)
+{
+    number_text out;
+    locale_t before = uselocale(c_locale());
+    /* %g drops trailing zeros, and from these precisions on it keeps whole numbers whole. */
+    for (int digits = single ? 6 : 15; digits <= 17; digits++) {
+        snprintf(out.text, sizeof out.text, "%.*g", digits, isnan(value) ? NAN : value);
+        if ((single ? strtof(out.text, NULL) : strtod(out.text, NULL)) == value)
+            break;
+    }
+    uselocale(before);
+    return out;
+}
+
+number_text text_of_number(double value)
+{
+    return shortest(value, false);
+}
+
+number_text text_of_float(float value)
+{
+    return shortest(value, true);
+}
