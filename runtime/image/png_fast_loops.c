@@ -1,0 +1,106 @@
+#include "image/png_fast_loops.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+const uint8_t png_cost_of_small[16] = {0,  8,  13, 16, 19, 21, 22, 24,
+                                       25, 27, 28, 29, 30, 30, 31, 32};
+const uint8_t png_cost_of_large[16] = {0, 5, 11, 15, 17, 20, 22, 23, 24};
+
+/* The specification's three distances and their ties, reduced to two comparisons. */
+ALWAYS_INLINE int paeth(int left, int above, int corner)
+{
+    int low = left < above ? left : above, high = left < above ? above : left;
+    int pivot = 3 * corner - left - above;
+    int not_high = high <= pivot ? low : corner;
+    return pivot <= low ? high : not_high;
+}
+
+/* `row` and `above` point at the byte to predict. */
+ALWAYS_INLINE uint8_t predict(row_filter filter, const uint8_t *row, const uint8_t *above,
+                              size_t pixel_bytes)
+{
+    switch (filter) {
+    case ROW_FILTER_SUB:
+        return *(row - pixel_bytes);
+    case ROW_FILTER_UP:
+        return *above;
+    case ROW_FILTER_AVERAGE:
+        return (*(row - pixel_bytes) + *above) / 2;
+    case ROW_FILTER_PAETH:
+        return paeth(*(row - pixel_bytes), *above, *(above - pixel_bytes));
+    default:
+        return 0;
+    }
+}
+
+static void filter_span(row_filter filter, const row_span *span, uint8_t *out)
+{
+    const row_span s = *span;
+    for (size_t i = 0; i < s.bytes; i++)
+        out[i] = s.row[i] - predict(filter, s.row + i, s.above + i, s.pixel_bytes);
+}
+
+static void measure(const row_span *span, size_t step_bytes, uint64_t costs[ROW_FILTER_COUNT])
+{
+    for (size_t at = 0; at + PROBE_BYTES <= span->bytes; at += step_bytes) {
+        row_span probe = {span->row + at, span->above + at, PROBE_BYTES, span->pixel_bytes};
+        for (row_filter filter = 0; filter < ROW_FILTER_COUNT; filter++) {
+            uint8_t residuals[PROBE_BYTES];
+            filter_span(filter, &probe, residuals);
+            for (size_t i = 0; i < PROBE_BYTES; i++) {
+                int size = abs((int8_t)residuals[i]);
+                costs[filter] += png_cost_of_small[size < 15 ? size : 15];
+                costs[filter] += png_cost_of_large[size / 16];
+            }
+        }
+    }
+}
+
+static void unfilter(row_filter filter, const uint8_t *filtered, const uint8_t *above,
+                     size_t pixel_bytes, size_t bytes, uint8_t *row)
+{
+    for (size_t i = 0; i < bytes; i++)
+        row[i] = filtered[i] + predict(filter, row + i, above + i, pixel_bytes);
+}
+
+static void swap_pairs(uint8_t *data, size_t bytes)
+{
+    for (size_t i = 0; i + 1 < bytes; i += 2) {
+        uint8_t first = data[i];
+        data[i] = data[i + 1];
+        data[i + 1] = first;
+    }
+}
+
+static size_t find_zeros(const uint8_t *data, size_t bytes)
+{
+    static const uint8_t zeros[ZEROS_BYTES];
+    for (size_t at = 0; at + ZEROS_BYTES <= bytes; at += ZEROS_BYTES)
+        if (memcmp(data + at, zeros, ZEROS_BYTES) == 0)
+            return at;
+    return bytes;
+}
+
+static void put_literals(bit_writer *w, const huffman_code *code, const uint8_t *data, size_t bytes)
+{
+    bits_put_literals(w, code, data, bytes);
+}
+
+const png_loops png_portable_loops = {measure,    filter_span, unfilter,
+                                      swap_pairs, find_zeros,  put_literals};
+
+static const png_loops *_Atomic chosen;
+
+const png_loops *png_loops_chosen(void)
+{
+    const png_loops *loops = chosen;
+    if (!loops)
+        loops = png_avx2_loops();
+    return loops ? loops : &png_portable_loops;
+}
+
+void png_loops_choose(const png_loops *loops)
+{
+    chosen = loops;
+}

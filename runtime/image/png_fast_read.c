@@ -1,0 +1,132 @@
+/* The file is read whole, its IDAT chunks are closed up in place and inflated in one call, and
+ * unfiltering then puts each row where the caller wants it. */
+#include "image/png_fast.h"
+
+#include "base/cgroup.h"
+#include "base/file.h"
+#include "image/png_fast_loops.h"
+#include "image/png_fast_scratch.h"
+
+#include <libdeflate.h>
+#include <sys/stat.h>
+
+enum { SIGNATURE_BYTES = 8, CHUNK_FRAME_BYTES = 12, IHDR_BYTES = 13, ANCILLARY = 0x20 };
+enum { HEADER_BYTES = SIGNATURE_BYTES + CHUNK_FRAME_BYTES + IHDR_BYTES };
+
+/* libpng needs no more than a row, so it gets the files whose copies would strain the machine. */
+enum { ALWAYS_AFFORDABLE_BYTES = 128 << 20, MEMORY_SHARE = 16 };
+
+static uint32_t get_be32(const uint8_t *from)
+{
+    uint32_t value;
+    memcpy(&value, from, sizeof value);
+    return be32toh(value);
+}
+
+static bool header_matches(const uint8_t *file, const layout *l)
+{
+    static const uint8_t start[] = "\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
+    static const uint8_t colour_types[] = {0, 4, 2, 6};
+    if ((l->type != DT_U8 && l->type != DT_U16) || l->shape[2] < 1 || l->shape[2] > 4)
+        return false;
+    const uint8_t format[] = {8 * dtype_bytes(l->type), colour_types[l->shape[2] - 1], 0, 0, 0};
+    const uint8_t *fields = file + sizeof start - 1;
+    return memcmp(file, start, sizeof start - 1) == 0 && get_be32(fields) == l->shape[1] &&
+           get_be32(fields + 4) == l->shape[0] && memcmp(fields + 8, format, sizeof format) == 0 &&
+           layout_count(l) > 0;
+}
+
+static bool is_harmless(const uint8_t *type)
+{
+    for (int i = 0; i < 4; i++)
+        if ((type[i] | ANCILLARY) < 'a' || (type[i] | ANCILLARY) > 'z')
+            return false;
+    return type[0] & ANCILLARY;
+}
+
+/* Checks every chunk, and moves the image data to the start of `file`. Returns its length, or 0. */
+static size_t gather_stream(uint8_t *file, size_t file_bytes)
+{
+    size_t stream_bytes = 0;
+    enum { BEFORE, AMONG, AFTER } data_chunks = BEFORE;
+    for (size_t at = SIGNATURE_BYTES; file_bytes - at >= CHUNK_FRAME_BYTES;) {
+        size_t bytes = get_be32(file + at);
+        const uint8_t *type = file + at + 4, *data = type + 4;
+        if (bytes > INT32_MAX || bytes > file_bytes - at - CHUNK_FRAME_BYTES ||
+            libdeflate_crc32(0, type, 4 + bytes) != get_be32(data + bytes))
+            return 0;
+        if (memcmp(type, "IEND", 4) == 0)
+            return bytes == 0 ? stream_bytes : 0;
+        if (memcmp(type, "IDAT", 4) == 0 && data_chunks != AFTER) {
+            data_chunks = AMONG;
+            memmove(file + stream_bytes, data, bytes);
+            stream_bytes += bytes;
+        } else if (at > SIGNATURE_BYTES && !is_harmless(type)) {
+            return 0;
+        } else if (data_chunks == AMONG) {
+            data_chunks = AFTER;
+        }
+        at += CHUNK_FRAME_BYTES + bytes;
+    }
+    return 0;
+}
+
+static bool inflate_exactly(const uint8_t *stream, size_t stream_bytes, uint8_t *out, size_t bytes)
+{
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    size_t used = 0;
+    bool ok = inflater && libdeflate_zlib_decompress_ex(inflater, stream, stream_bytes, out, bytes,
+                                                        &used, NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return ok && used == stream_bytes;
+}
+
+static bool unfilter_rows(const layout *l, uint8_t *filtered, const uint8_t *zeros, uint8_t *row)
+{
+    const png_loops *loops = png_loops_chosen();
+    size_t pixel_bytes = l->shape[2] * dtype_bytes(l->type), row_bytes = l->shape[1] * pixel_bytes;
+    const uint8_t *above = zeros;
+    for (int64_t y = 0; y < l->shape[0]; y++) {
+        row_filter filter = *filtered++;
+        if (filter >= ROW_FILTER_COUNT)
+            return false;
+        /* Filters never mix a sample's two bytes, so this can come first. */
+        if (l->type == DT_U16 && BYTE_ORDER == LITTLE_ENDIAN)
+            loops->swap_pairs(filtered, row_bytes);
+        for (size_t i = 0; i < pixel_bytes; i++)
+            row[i] = filtered[i] + png_predict_first(filter, above[i]);
+        loops->unfilter(filter, filtered + pixel_bytes, above + pixel_bytes, pixel_bytes,
+                        row_bytes - pixel_bytes, row + pixel_bytes);
+        above = row;
+        row += row_bytes;
+        filtered += row_bytes;
+    }
+    return true;
+}
+
+static bool affordable(uint64_t bytes)
+{
+    return bytes <= ALWAYS_AFFORDABLE_BYTES || bytes <= cgroup_memory_bytes() / MEMORY_SHARE;
+}
+
+bool png_fast_read(int fd, const layout *l, void *samples)
+{
+    struct stat about;
+    uint8_t header[HEADER_BYTES];
+    if (fstat(fd, &about) != 0 || about.st_size < HEADER_BYTES ||
+        fd_read_at(fd, "", header, sizeof header, 0, NULL) != JITSVC_OK ||
+        !header_matches(header, l) || !affordable(layout_bytes(l)) || !affordable(about.st_size))
+        return false;
+    size_t file_bytes = about.st_size, row_bytes = layout_bytes(l) / l->shape[0];
+    size_t filtered_bytes = layout_bytes(l) + l->shape[0];
+    uint8_t *zeros = png_scratch_take(row_bytes + filtered_bytes + file_bytes);
+    if (!zeros)
+        return false;
+    uint8_t *filtered = zeros + row_bytes, *file = filtered + filtered_bytes;
+    memset(zeros, 0, row_bytes);
+    bool ok = fd_read_at(fd, "", file, file_bytes, 0, NULL) == JITSVC_OK &&
+              inflate_exactly(file, gather_stream(file, file_bytes), filtered, filtered_bytes) &&
+              unfilter_rows(l, filtered, zeros, samples);
+    png_scratch_give(zeros);
+    return ok;
+}
