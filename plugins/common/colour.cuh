@@ -32,3 +32,11 @@ __device__ inline float4 jitsvc_unpremultiply(float4 p)
     float scale = p.w > 0 ? 1 / p.w : 0;
     return make_float4(p.x * scale, p.y * scale, p.z * scale, p.w);
 }
+
+/* A colour written as an image's channels are: grey or red, green and blue, then perhaps alpha. */
+__device__ inline float4 jitsvc_colour_from_list(const float *list, int count)
+{
+    float alpha = count % 2 == 0 ? list[count - 1] : 1;
+    return count < 3 ? make_float4(list[0], list[0], list[0], alpha)
+                     : make_float4(list[0], list[1], list[2], alpha);
+}

@@ -1,0 +1,6 @@
+#include "../common/colour.cuh"
+
+__device__ float4 divide(const auto &src, const auto &other, int x, int y)
+{
+    return jitsvc_zip_colours(src.at(x, y), other.at(x, y), [](float a, float b) { return a / b; });
+}

@@ -1,0 +1,57 @@
+#include "../common/samples.cuh"
+
+struct summary {
+    double count, sum;
+    double scatter; /* the sum of squared distances from the mean */
+    double least, greatest;
+};
+
+/* The pairwise update of Chan, Golub and LeVeque. */
+__device__ summary merge(summary a, summary b)
+{
+    if (a.count == 0 || b.count == 0)
+        return a.count == 0 ? b : a;
+    double count = a.count + b.count, gap = b.sum / b.count - a.sum / a.count;
+    return {count, a.sum + b.sum, a.scatter + b.scatter + gap * gap * (a.count * b.count / count),
+            fmin(a.least, b.least), fmax(a.greatest, b.greatest)};
+}
+
+__device__ summary summarise_own_samples(const auto &src, const auto &mask, int channel)
+{
+    /* Squares are taken about the first sample. About 0, a faint signal on a bright background
+     * would be lost in rounding. */
+    long long count = 0;
+    double first = 0, sum = 0, squares = 0;
+    float least = INFINITY, greatest = -INFINITY;
+    jitsvc_for_each_sample(src, mask, channel, [&](float v) {
+        if (count++ == 0)
+            first = v;
+        sum += v;
+        squares += (v - first) * (v - first);
+        least = v < least ? v : least;
+        greatest = v > greatest ? v : greatest;
+    });
+    double n = (double)count, drift = sum - n * first;
+    return {n, sum, squares - drift * drift / n, least, greatest};
+}
+
+__global__ void summarise(auto src, auto mask, int channel, double *parts)
+{
+    summary all = jitsvc_reduce_block(summarise_own_samples(src, mask, channel), merge);
+    if (threadIdx.x == 0)
+        ((summary *)parts)[blockIdx.x] = all;
+}
+
+__global__ void conclude(double *parts, int blocks, long long *count, float *least, float *greatest,
+                         double *mean, double *deviation)
+{
+    summary all = jitsvc_reduce_array((const summary *)parts, blocks, summary{}, merge);
+    if (threadIdx.x > 0)
+        return;
+    bool any = all.count > 0;
+    *count = (long long)all.count;
+    *least = any ? (float)all.least : NAN;
+    *greatest = any ? (float)all.greatest : NAN;
+    *mean = any ? all.sum / all.count : NAN;
+    *deviation = any ? sqrt(all.scatter / all.count) : NAN;
+}

@@ -1,0 +1,34 @@
+#include "../common/colour.cuh"
+#include "../common/tone.cuh"
+#include "colormap_tables.cuh"
+
+enum { VIRIDIS, PLASMA, INFERNO, MAGMA, CUSTOM };
+
+/* In both of these, `t` is within 0..1. */
+__device__ float3 tabled_colour(int map, float t)
+{
+    unsigned rgb = colormap_tables[map][min((int)(t * 256), 255)];
+    return make_float3((rgb >> 16) / 255.0f, (rgb >> 8 & 255) / 255.0f, (rgb & 255) / 255.0f);
+}
+
+__device__ float3 custom_colour(const float *colours, int count, float t)
+{
+    int last = count / 3 - 1, below = min((int)(t * last), last - 1);
+    float fraction = t * last - below;
+    const float *a = colours + 3 * below, *b = a + 3;
+    auto mix = [=](int i) { return a[i] + fraction * (b[i] - a[i]); };
+    return make_float3(mix(0), mix(1), mix(2));
+}
+
+__device__ float4 colormap(float4 p, int map, float low, float high, const float *colours,
+                           int count)
+{
+    float v = jitsvc_weigh_colours(p, 1.0f / 3, 1.0f / 3, 1.0f / 3);
+    float t = jitsvc_clamp(jitsvc_fraction(v, low, high), 0, 1);
+    if (isnan(t))
+        return make_float4(NAN, NAN, NAN, p.w);
+
+    float3 colour = map == CUSTOM ? custom_colour(colours, count, t) : tabled_colour(map, t);
+    float white = jitsvc::full_scale();
+    return make_float4(white * colour.x, white * colour.y, white * colour.z, p.w);
+}
