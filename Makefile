@@ -19,7 +19,7 @@ SOURCES := $(sort $(shell find runtime -name '*.c'))
 DEVICE_SOURCES := $(sort $(shell find include runtime -name '*.cu' -o -name '*.cuh'))
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter runtime/cli/%,$(SOURCES)))
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out runtime/cli/%,$(SOURCES))) \
-	$(BUILD)/obj/embedded.o
+	$(BUILD)/obj/embedded_files.o
 RUNTIME := $(BUILD)/obj/runtime.a
 
 .PHONY: all setup clean
@@ -37,11 +37,11 @@ $(BUILD)/obj/%.o: %.c | $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-$(BUILD)/obj/embedded.c: mk/embed.sh $(DEVICE_SOURCES)
+$(BUILD)/obj/embedded_files.c: mk/embed.sh $(DEVICE_SOURCES)
 	@mkdir -p $(@D)
 	sh mk/embed.sh $(DEVICE_SOURCES) >$@
 
-$(BUILD)/obj/embedded.o: $(BUILD)/obj/embedded.c | $(AFTER_SETUP)
+$(BUILD)/obj/embedded_files.o: $(BUILD)/obj/embedded_files.c | $(AFTER_SETUP)
 	$(COMPILE) -c $< -o $@
 
 $(RUNTIME): $(OBJECTS)

@@ -13,4 +13,6 @@ typedef struct {
 extern const source_file embedded_files[];
 extern const size_t embedded_file_count;
 
+const source_file *embedded_find(const char *name); /* NULL if there is none */
+
 #endif

@@ -82,7 +82,12 @@ char *arena_format(arena *a, const char *format, ...)
     va_start(args, format);
     char *text = format_list(format, args);
     va_end(args);
-    char *copy = arena_string(a, text);
+    return arena_take(a, text);
+}
+
+char *arena_take(arena *a, char *text)
+{
+    char *copy = arena_string(a, text ? text : "");
     free(text);
     return copy;
 }

@@ -25,6 +25,8 @@ void *arena_alloc(arena *a, size_t bytes) __attribute__((returns_nonnull)); /* z
 void *arena_copy(arena *a, const void *data, size_t bytes);                 /* followed by a NUL */
 char *arena_string(arena *a, const char *text);
 char *arena_format(arena *a, const char *format, ...) PRINTF_LIKE(2);
+/* Moves a malloc'd string into the arena; NULL gives "". */
+char *arena_take(arena *a, char *text);
 void arena_free(arena *a); /* leaves it empty and usable */
 
 /* Appends a zeroed element to the array `items` of `count` elements and yields its address. The

@@ -141,6 +141,27 @@ void parallel_for(size_t count, void (*body)(void *user, size_t index), void *us
     pthread_mutex_unlock(&pool.lock);
 }
 
+static void *drain_thread(void *l)
+{
+    drain(l);
+    return NULL;
+}
+
+void parallel_threads(size_t workers, size_t count, void (*body)(void *user, size_t index),
+                      void *user)
+{
+    loop l = {.body = body, .user = user, .count = count};
+    pthread_t *threads = mem_alloc(workers * sizeof *threads);
+    size_t started = 0;
+    while (started + 1 < workers && started + 1 < count &&
+           pthread_create(&threads[started], NULL, drain_thread, &l) == 0)
+        started++;
+    drain(&l);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+    free(threads);
+}
+
 void threads_stop(void)
 {
     pthread_mutex_lock(&pool.lock);

@@ -13,6 +13,11 @@ void threads_limit(int count);
  * too, and pool threads join in while cores are idle. Any thread may call, also from a body. */
 void parallel_for(size_t count, void (*body)(void *user, size_t index), void *user);
 
+/* The same on `workers` threads of its own (the caller is one), however busy the cores are: for
+ * work that others are waiting on, or that mostly waits itself. */
+void parallel_threads(size_t workers, size_t count, void (*body)(void *user, size_t index),
+                      void *user);
+
 /* A thread that is not the pool's but keeps a core busy says so (+1, then -1), so that one huge
  * item spreads over every core while a batch of many does not oversubscribe them. */
 void threads_occupy(int change);

@@ -1,0 +1,157 @@
+/* An entry is its data followed by a hash of key and data. Entries are renamed into place, so there
+ * are no locks. */
+#include "jit/cache.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { DEFAULT_CAP_MB = 512, ENTRY_LIMIT_BYTES = 1 << 30 };
+
+struct cache {
+    char *dir; /* NULL when there is none to use */
+    uint64_t cap_bytes;
+    atomic_uint_fast64_t unchecked_bytes; /* written since the size was last looked at */
+};
+
+char *cache_default_dir(void)
+{
+    static const struct {
+        const char *variable, *below;
+    } places[] = {{"JITSVC_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/jitsvc"}, {"HOME", "/.cache/jitsvc"}};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const char *base = getenv(places[i].variable);
+        if (base && *base)
+            return mem_format("%s%s", base, places[i].below);
+    }
+    return NULL;
+}
+
+/* The cache holds code that will run, so it is a folder that nobody else can write to. */
+static char *private_dir(const char *parent, const reporter *warnings)
+{
+    char *dir = mem_format("%s/code-%u", parent, geteuid());
+    struct stat info;
+    bool there = lstat(dir, &info) == 0 ||
+                 (dir_make(dir, 0700, NULL) == JITSVC_OK && lstat(dir, &info) == 0);
+    if (there && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
+        !(info.st_mode & (S_IWGRP | S_IWOTH)))
+        return dir;
+    if (there)
+        report_warning(warnings, "%s: not used as a cache, since others could write to it", dir);
+    free(dir);
+    return NULL;
+}
+
+cache *cache_open(const char *dir, const reporter *warnings)
+{
+    cache *c = mem_alloc(sizeof *c);
+    char *parent = dir ? mem_string(dir) : cache_default_dir();
+    c->dir = parent ? private_dir(parent, warnings) : NULL;
+    free(parent);
+    const char *setting = getenv("JITSVC_CACHE_MB");
+    long cap_mb = setting ? strtol(setting, NULL, 10) : 0;
+    c->cap_bytes = (uint64_t)(cap_mb > 0 && cap_mb < 1L << 30 ? cap_mb : DEFAULT_CAP_MB) << 20;
+    c->unchecked_bytes = c->cap_bytes;
+    return c;
+}
+
+void cache_close(cache *c)
+{
+    if (c)
+        free(c->dir);
+    free(c);
+}
+
+static digest checksum(digest key, const void *data, size_t bytes)
+{
+    hash_add(&key, data, bytes);
+    return key;
+}
+
+bool cache_get(cache *c, digest key, strbuf *out)
+{
+    if (!c->dir)
+        return false;
+    char *path = path_join(c->dir, digest_hex(key).text);
+    digest stored;
+    bool hit = file_read(path, ENTRY_LIMIT_BYTES, out, NULL) == JITSVC_OK && out->size >= sizeof stored;
+    if (hit) {
+        size_t bytes = out->size - sizeof stored;
+        memcpy(&stored, out->data + bytes, sizeof stored);
+        hit = digest_equal(stored, checksum(key, out->data, bytes));
+        strbuf_truncate(out, bytes);
+    }
+    if (hit)
+        utimensat(AT_FDCWD, path, NULL, 0); /* the least recently used go first */
+    else
+        strbuf_truncate(out, 0);
+    free(path);
+    return hit;
+}
+
+typedef struct {
+    const char *name;
+    double used_at;
+    uint64_t bytes;
+} entry;
+
+static int newest_first(const void *a, const void *b)
+{
+    double first = ((const entry *)a)->used_at, second = ((const entry *)b)->used_at;
+    return (first < second) - (first > second);
+}
+
+/* Over the cap, keeps the newest entries that fit in three quarters of it. */
+static void prune(const cache *c)
+{
+    DIR *folder = opendir(c->dir);
+    if (!folder)
+        return;
+    arena memory = {0};
+    entry *entries = NULL;
+    size_t count = 0;
+    uint64_t total = 0;
+    struct stat info;
+    for (const struct dirent *found; (found = readdir(folder));)
+        if (fstatat(dirfd(folder), found->d_name, &info, 0) == 0 && S_ISREG(info.st_mode)) {
+            double used_at = (double)info.st_mtim.tv_sec + (double)info.st_mtim.tv_nsec / 1e9;
+            *PUSH(&memory, entries, count) =
+                (entry){arena_string(&memory, found->d_name), used_at, info.st_size};
+            total += info.st_size;
+        }
+    if (entries && total > c->cap_bytes) {
+        qsort(entries, count, sizeof *entries, newest_first);
+        for (; count > 1 && total > c->cap_bytes / 4 * 3; count--) {
+            unlinkat(dirfd(folder), entries[count - 1].name, 0);
+            total -= entries[count - 1].bytes;
+        }
+    }
+    arena_free(&memory);
+    closedir(folder);
+}
+
+void cache_put(cache *c, digest key, const void *data, size_t bytes)
+{
+    if (!c->dir || dir_make(c->dir, 0700, NULL) != JITSVC_OK)
+        return;
+    strbuf sealed = {0};
+    digest sum = checksum(key, data, bytes);
+    strbuf_add(&sealed, data, bytes);
+    strbuf_add(&sealed, &sum, sizeof sum);
+    char *path = path_join(c->dir, digest_hex(key).text);
+    file_write(path, sealed.data, sealed.size, NULL);
+    free(path);
+    strbuf_free(&sealed);
+    if (atomic_fetch_add(&c->unchecked_bytes, bytes) + bytes >= c->cap_bytes / 16) {
+        c->unchecked_bytes = 0;
+        prune(c);
+    }
+}
