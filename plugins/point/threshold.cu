@@ -1,7 +1,6 @@
 #include "../common/colour.cuh"
 
-__device__ float4 threshold(float4 p, float level)
+__device__ float4 threshold(float4 p, float level, float out_high)
 {
-    float white = jitsvc::full_scale();
-    return jitsvc_map_colours(p, [=](float v) { return v > level ? white : 0.0f; });
+    return jitsvc_map_colours(p, [=](float v) { return v > level ? out_high : 0.0f; });
 }
