@@ -1,0 +1,1 @@
+"""The file-to-file benchmark. docs/benchmarks.md describes the method."""
