@@ -1,0 +1,251 @@
+#include "image/ifd.h"
+
+#include "image/bytes.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_ENTRIES = 4096 };
+
+/* The bytes of one value, and of each number in it: a rational is two. */
+static const struct {
+    uint8_t value_bytes, number_bytes;
+} types[] = {
+    [TIFF_BYTE] = {1, 1},      [TIFF_ASCII] = {1, 1},    [TIFF_SHORT] = {2, 2},
+    [TIFF_LONG] = {4, 4},      [TIFF_RATIONAL] = {8, 4}, [TIFF_SBYTE] = {1, 1},
+    [TIFF_UNDEFINED] = {1, 1}, [TIFF_SSHORT] = {2, 2},   [TIFF_SLONG] = {4, 4},
+    [TIFF_SRATIONAL] = {8, 4}, [TIFF_FLOAT] = {4, 4},    [TIFF_DOUBLE] = {8, 8},
+    [TIFF_IFD] = {4, 4},       [TIFF_LONG8] = {8, 8},    [TIFF_SLONG8] = {8, 8},
+    [TIFF_IFD8] = {8, 8},
+};
+
+/* An entry is an id and a type of two bytes each, then a count and a field of this size. The field
+ * holds the values if they fit, and else their offset. */
+static size_t word_bytes(bool big)
+{
+    return big ? 8 : 4;
+}
+
+static size_t entry_bytes(bool big)
+{
+    return 4 + 2 * word_bytes(big);
+}
+
+static size_t count_bytes(bool big)
+{
+    return big ? 8 : 2;
+}
+
+size_t ifd_tag_bytes(const ifd_tag *tag)
+{
+    return tag->count * types[tag->type].value_bytes;
+}
+
+jitsvc_status ifd_open(byte_source *source, ifd_file *out, jitsvc_error *err)
+{
+    uint8_t header[16];
+    jitsvc_status status = source_read(source, 0, header, 8, err);
+    if (status != JITSVC_OK)
+        return status;
+    *out = (ifd_file){.source = source, .big_endian = header[0] == 'M'};
+    out->big = bytes_get(header + 2, 2, out->big_endian) == TIFF_VERSION_BIG;
+    if (out->big)
+        status = source_read(source, 8, header + 8, 8, err);
+    if (status == JITSVC_OK)
+        out->first =
+            bytes_get(header + word_bytes(out->big), word_bytes(out->big), out->big_endian);
+    return status;
+}
+
+jitsvc_status ifd_read(const ifd_file *file, uint64_t offset, arena *memory, ifd *out,
+                       jitsvc_error *err)
+{
+    uint8_t word[8];
+    jitsvc_status status = source_read(file->source, offset, word, count_bytes(file->big), err);
+    if (status != JITSVC_OK)
+        return status;
+    uint64_t count = bytes_get(word, count_bytes(file->big), file->big_endian);
+    if (count == 0 || count > MAX_ENTRIES)
+        return error_set(err, JITSVC_ERR_FORMAT,
+                         "%s: damaged TIFF: the directory at byte %llu claims %llu tags",
+                         file->source->path, (unsigned long long)offset, (unsigned long long)count);
+    size_t bytes = count * entry_bytes(file->big);
+    uint8_t *entries = arena_alloc(memory, bytes);
+    *out = (ifd){.file = file, .entries = entries, .count = count};
+    offset += count_bytes(file->big);
+    status = source_read(file->source, offset, entries, bytes, err);
+    if (status == JITSVC_OK)
+        status = source_read(file->source, offset + bytes, word, word_bytes(file->big), err);
+    if (status == JITSVC_OK)
+        out->next = bytes_get(word, word_bytes(file->big), file->big_endian);
+    return status;
+}
+
+/* Describes the tag, without its data, and returns its field. NULL if it is absent. */
+static const uint8_t *find(const ifd *dir, uint16_t id, ifd_tag *out)
+{
+    const bool big = dir->file->big, big_endian = dir->file->big_endian;
+    for (size_t i = 0; i < dir->count; i++) {
+        const uint8_t *entry = dir->entries + i * entry_bytes(big);
+        if (bytes_get(entry, 2, big_endian) != id)
+            continue;
+        *out = (ifd_tag){.id = id,
+                         .type = (uint16_t)bytes_get(entry + 2, 2, big_endian),
+                         .count = bytes_get(entry + 4, word_bytes(big), big_endian)};
+        bool valid = out->type < COUNT_OF(types) && types[out->type].value_bytes > 0 &&
+                     out->count > 0 && out->count <= dir->file->source->size;
+        return valid ? entry + 4 + word_bytes(big) : NULL;
+    }
+    return NULL;
+}
+
+/* The first `bytes` of a tag's values, in host order. */
+static bool fetch(const ifd_file *file, const ifd_tag *tag, const uint8_t *field, void *out,
+                  size_t bytes)
+{
+    uint64_t offset = bytes_get(field, word_bytes(file->big), file->big_endian);
+    if (ifd_tag_bytes(tag) <= word_bytes(file->big))
+        memcpy(out, field, bytes);
+    else if (source_read(file->source, offset, out, bytes, NULL) != JITSVC_OK)
+        return false;
+    size_t width = types[tag->type].number_bytes;
+    if (file->big_endian != HOST_IS_BIG_ENDIAN)
+        bytes_swap(out, bytes / width, width);
+    return true;
+}
+
+uint64_t ifd_count(const ifd *dir, uint16_t id)
+{
+    ifd_tag tag;
+    return find(dir, id, &tag) ? tag.count : 0;
+}
+
+double ifd_number(const ifd *dir, uint16_t id, double fallback)
+{
+    union {
+        uint32_t fraction[2];
+        float single;
+        double wide;
+    } value = {{0}};
+    ifd_tag tag;
+    const uint8_t *field = find(dir, id, &tag);
+    if (!field || !fetch(dir->file, &tag, field, &value, types[tag.type].value_bytes))
+        return fallback;
+    switch (tag.type) {
+    case TIFF_ASCII:
+    case TIFF_UNDEFINED:
+        return fallback;
+    case TIFF_RATIONAL:
+    case TIFF_SRATIONAL:
+        return value.fraction[1] ? (double)value.fraction[0] / value.fraction[1] : fallback;
+    case TIFF_FLOAT:
+        return isfinite(value.single) ? value.single : fallback;
+    case TIFF_DOUBLE:
+        return isfinite(value.wide) ? value.wide : fallback;
+    default:
+        return (double)bytes_get(&value, types[tag.type].value_bytes, HOST_IS_BIG_ENDIAN);
+    }
+}
+
+bool ifd_load(const ifd *dir, uint16_t id, arena *memory, ifd_tag *out)
+{
+    const uint8_t *field = find(dir, id, out);
+    size_t bytes = field ? ifd_tag_bytes(out) : 0;
+    if (!field || bytes > METADATA_MAX_BYTES || bytes > dir->file->source->size)
+        return false;
+    void *data = arena_alloc(memory, bytes + 1);
+    out->data = data;
+    return fetch(dir->file, out, field, data, bytes);
+}
+
+void tags_add(tag_list *tags, arena *memory, ifd_tag tag)
+{
+    tag.data = arena_copy(memory, tag.data, ifd_tag_bytes(&tag));
+    *PUSH(memory, tags->items, tags->count) = tag;
+}
+
+void tags_add_short(tag_list *tags, arena *memory, uint16_t id, uint16_t value)
+{
+    tags_add(tags, memory, (ifd_tag){id, TIFF_SHORT, 1, &value});
+}
+
+void tags_add_long(tag_list *tags, arena *memory, uint16_t id, uint32_t value)
+{
+    tags_add(tags, memory, (ifd_tag){id, TIFF_LONG, 1, &value});
+}
+
+/* By continued fractions, which give back exactly the fraction that a value was read from. */
+void tags_add_rational(tag_list *tags, arena *memory, uint16_t id, double value)
+{
+    double before[2] = {0, 1}, best[2] = {1, 0};
+    for (double rest = value; best[1] == 0 || best[0] / best[1] != value;) {
+        double whole = floor(rest);
+        double next[2] = {whole * best[0] + before[0], whole * best[1] + before[1]};
+        if (!(next[0] <= UINT32_MAX && next[1] <= UINT32_MAX))
+            break;
+        memcpy(before, best, sizeof before);
+        memcpy(best, next, sizeof best);
+        if (rest == whole)
+            break;
+        rest = 1 / (rest - whole);
+    }
+    uint32_t fraction[2] = {(uint32_t)best[0], (uint32_t)best[1]};
+    tags_add(tags, memory, (ifd_tag){id, TIFF_RATIONAL, 1, fraction});
+}
+
+void tags_add_text(tag_list *tags, arena *memory, uint16_t id, const char *text)
+{
+    if (text)
+        tags_add(tags, memory, (ifd_tag){id, TIFF_ASCII, strlen(text) + 1, text});
+}
+
+static void put(strbuf *out, size_t width, uint64_t value)
+{
+    bytes_put(strbuf_extend(out, width), width, HOST_IS_BIG_ENDIAN, value);
+}
+
+void ifd_write_header(strbuf *out, bool big, uint64_t first)
+{
+    put(out, 2, HOST_IS_BIG_ENDIAN ? TIFF_BIGENDIAN : TIFF_LITTLEENDIAN);
+    put(out, 2, big ? TIFF_VERSION_BIG : TIFF_VERSION_CLASSIC);
+    if (big) {
+        put(out, 2, word_bytes(big));
+        put(out, 2, 0);
+    }
+    put(out, word_bytes(big), first);
+}
+
+static int by_id(const void *a, const void *b)
+{
+    return ((const ifd_tag *)a)->id - ((const ifd_tag *)b)->id;
+}
+
+void ifd_write(strbuf *out, bool big, uint64_t offset, tag_list *tags, bool last)
+{
+    const size_t word = word_bytes(big);
+    uint64_t values = offset + count_bytes(big) + tags->count * entry_bytes(big) + word;
+    qsort(tags->items, tags->count, sizeof *tags->items, by_id);
+    put(out, count_bytes(big), tags->count);
+    for (const ifd_tag *tag = tags->items; tag < tags->items + tags->count; tag++) {
+        size_t bytes = ifd_tag_bytes(tag);
+        put(out, 2, tag->id);
+        put(out, 2, tag->type);
+        put(out, word, tag->count);
+        if (bytes <= word) {
+            strbuf_add(out, tag->data, bytes);
+            put(out, word - bytes, 0);
+        } else {
+            put(out, word, values);
+            values += bytes + bytes % 2;
+        }
+    }
+    put(out, word, last ? 0 : values);
+    for (const ifd_tag *tag = tags->items; tag < tags->items + tags->count; tag++) {
+        size_t bytes = ifd_tag_bytes(tag);
+        if (bytes > word) {
+            strbuf_add(out, tag->data, bytes);
+            put(out, bytes % 2, 0);
+        }
+    }
+}

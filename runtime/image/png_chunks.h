@@ -1,0 +1,22 @@
+/* PNG's chunks, and the metadata in them. */
+#ifndef IMAGE_PNG_CHUNKS_H
+#define IMAGE_PNG_CHUNKS_H
+
+#include "image/meta.h"
+
+#define PNG_SIGNATURE "\x89PNG\r\n\x1a\n"
+
+/* A chunk is a length and a type, the data, and a CRC of type and data. */
+enum { PNG_SIGNATURE_BYTES = 8, PNG_CHUNK_HEAD = 8, PNG_CHUNK_FRAME = 12, PNG_IHDR_BYTES = 13 };
+
+void png_chunk_add(strbuf *out, const char *type, const void *data, size_t bytes);
+/* Whether a whole chunk's CRC holds. */
+bool png_chunk_intact(byte_span chunk);
+
+bool png_chunk_is_meta(const char *type);
+/* Takes what a whole chunk of such a type says. It must live as long as `memory`. */
+void png_meta_read(image_meta *meta, byte_span chunk, arena *memory);
+/* Appends the chunks that say what `meta` does. */
+void png_meta_write(const image_meta *meta, strbuf *out);
+
+#endif

@@ -1,0 +1,19 @@
+/* The descriptions in which ImageJ and OME say how a TIFF's pages form a stack. */
+#ifndef IMAGE_STACK_H
+#define IMAGE_STACK_H
+
+#include "image/meta.h"
+
+/* Reads the stack that a file's first directory describes; its kind is STACK_NONE if none. */
+image_stack stack_read(const ifd *first, arena *memory);
+/* The number of images that ImageJ counts, or 0. */
+uint64_t stack_imagej_images(const image_stack *stack);
+/* Whether a description is a program's record of the file's structure, and not a person's. */
+bool stack_is_structural(const char *description);
+
+/* Leaves in `out` a stack that is true of the target, or none. `no_room` says why the format cannot
+ * hold one and `displaced` why positions no longer hold; either may be NULL. */
+void stack_carry(const image_meta *from, const meta_target *to, const char *no_room,
+                 const char *displaced, image_meta *out);
+
+#endif
