@@ -17,11 +17,12 @@ typedef struct {
      * is a one-channel image, its shape h, w, 1 also matches two names. A rank of -1 stands for
      * "whatever the manifest asks for, of unknown size". */
     const layout *inputs;
+    double full_scale; /* as jitsvc::full_scale(); 0 counts as 1 */
 } bind_request;
 
 typedef struct {
     bool compiled;  /* false when the back end, formats and constant parameters alone rule it out */
-    int64_t repeat; /* 0 when `when` is false or the grid is empty */
+    int64_t repeat; /* 0 when `when` is false or the grid is empty; may be SIZE_UNKNOWN */
     int64_t grid[3], block[3], shared_bytes;
     int fixed_threads; /* threads per block if those same things decide it, else 0 */
     int64_t *sizes;    /* one per argument; meaningful for PASS_ARG_SIZE */
@@ -31,7 +32,8 @@ typedef struct {
 typedef struct {
     param_value *params;
     /* One per buffer of the plugin. A typed one is an array of its declared type and rank. An image
-     * that the service makes is f32. One left out, or scratch that no pass will use, is DT_NONE. */
+     * that the service makes is f32. One left out, or scratch that no pass will use, is DT_NONE
+     * (a scratch image still says how many channels it would have). */
     layout *buffers;
     int *split_axes; /* one per buffer: which dimension is the manifest's `split`, or -1 */
     bound_pass *passes;
@@ -41,5 +43,11 @@ typedef struct {
  * both say what was expected and what came. */
 jitsvc_status service_bind(arena *memory, const bind_request *request, binding *out,
                            jitsvc_error *err);
+
+/* What can be checked before any input or device is known. `inputs_given` has one element per
+ * input. */
+jitsvc_status service_check_params(const plugin *service, const char *step_name,
+                                   const param_value *params, const bool *inputs_given,
+                                   jitsvc_error *err);
 
 #endif

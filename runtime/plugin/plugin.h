@@ -8,9 +8,16 @@
 
 typedef struct expr expr;
 typedef struct plugin plugin;
+typedef struct plugin_rules plugin_rules;
 
 typedef enum { PLUGIN_PIXEL, PLUGIN_SAMPLE, PLUGIN_KERNEL, PLUGIN_LIBRARY } plugin_kind;
-typedef enum { CHANNELS_SAME, CHANNELS_GREY, CHANNELS_RGB, CHANNELS_RGBA } channel_rule;
+typedef enum {
+    CHANNELS_SAME,
+    CHANNELS_GREY,
+    CHANNELS_RGB,
+    CHANNELS_RGBA,
+    CHANNELS_WIDEST /* as CHANNELS_RGB if any image input has colour; never for a pixel service */
+} channel_rule;
 enum { RUNS_ON_CUDA = 1, RUNS_ON_CPU = 2, RUNS_ON_BOTH = 3 };
 
 typedef enum {
@@ -37,16 +44,17 @@ typedef struct {
 } param_value;
 
 typedef struct {
-    const char *name, *help;
+    const char *name, *help, *unit; /* "" where the manifest has no text, here and below */
     param_type type;
     bool constant;            /* compiled in */
     const char *default_text; /* NULL: required */
-    const expr *default_expr; /* when the default is not a plain value */
+    const expr *default_expr; /* when the default is not a plain value; a vector's first */
     param_value default_value;
-    double min, max; /* infinite without a bound */
-    const char **choices;
+    double min, max;      /* infinite without a bound */
+    const char **choices; /* followed by a NULL */
     size_t choice_count;
     const char *arguments; /* PARAM_CODE: what the expression sees; "float4 p" by default */
+    bool cube;             /* PARAM_FLOATS: `format = cube` */
     place at;
 } param_spec;
 
@@ -70,6 +78,7 @@ typedef struct {
     channel_rule channels; /* of an image that the service makes, from its first input's */
     const expr **shape;
     size_t rank;
+    bool any_shape; /* `shape = *` or none: an input takes any, and the others follow an input's */
     place at;
 } buffer_spec;
 
@@ -98,11 +107,13 @@ typedef struct {
     const expr *block[3], *grid[3], *cover[3], *shared, *repeat, *when;
     bool swaps;     /* `swap = a, b`: on odd iterations these two buffers change places */
     size_t swap[2]; /* typed buffers of one layout */
+    int axes[LAYOUT_MAX_RANK]; /* of an FFT, as written: -1 is the last. None means all */
+    size_t axis_count;
     place at, args_at;
 } pass_spec;
 
 struct plugin {
-    const char *name, *description;
+    const char *name, *description, *help;
     plugin_kind kind;
     unsigned backends;
     place at; /* the manifest's [plugin] */
@@ -122,7 +133,8 @@ struct plugin {
     size_t pass_count;
     const char **exports, **requires;
     size_t export_count, require_count;
-    const char *split; /* the size along which an array may be cut, or NULL */
+    const char *split;         /* the size along which an array may be cut, or NULL */
+    const plugin_rules *rules; /* for service_bind() */
 };
 
 #endif

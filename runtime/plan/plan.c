@@ -1,0 +1,169 @@
+#include "plan/planner.h"
+
+#include "base/suggest.h"
+#include "plugin/param.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *keep_value(planner *b, const part *section, const char *key)
+{
+    const ini_entry *entry = part_entry(section, key);
+    return entry ? arena_string(b->memory, entry->value) : NULL;
+}
+
+/* Leaves `out` NULL if the section has no file. */
+static jitsvc_status read_file_key(planner *b, const part *section, const char **out,
+                                   size_t *literal_bytes)
+{
+    const setting *file = part_find(section, "file");
+    if (file && !*file->entry.value)
+        return error_at(b->err, JITSVC_ERR_SYNTAX, file->entry.at,
+                        "file is empty, expected a path");
+    if (file)
+        *out = pipeline_resolve(b->memory, b->source, file, file->entry.value, literal_bytes);
+    return JITSVC_OK;
+}
+
+static jitsvc_status add_output(planner *b, const part *section)
+{
+    static const char *const types[] = {"u8", "u16", "f32", NULL};
+    plan_output *output = PUSH(b->memory, b->made->outputs, b->made->output_count);
+    *output = (plan_output){.name = arena_string(b->memory, section->name),
+                            .from = plan_latest(b, section->at),
+                            .compression = keep_value(b, section, "compression"),
+                            .effort = keep_value(b, section, "effort"),
+                            .at = plan_keep_place(b, section->at)};
+    const ini_entry *in = part_entry(section, "in");
+    int type = -1;
+    jitsvc_status status = in ? plan_read_ref(b, in->value, in->at, &output->from) : JITSVC_OK;
+    if (status == JITSVC_OK)
+        status = plan_check_whole(b, &output->from);
+    if (status == JITSVC_OK)
+        status = read_file_key(b, section, &output->file, &output->literal_bytes);
+    if (status == JITSVC_OK)
+        status = ini_integer(part_entry(section, "quality"), 1, 100, &output->quality, b->err);
+    if (status == JITSVC_OK)
+        status = ini_choice(part_entry(section, "type"), types, &type, b->err);
+    output->type = type < 0 ? DT_NONE : dtype_named(types[type]);
+    return status;
+}
+
+static jitsvc_status add_column(planner *b, const char *text, place at)
+{
+    static const char *const facts[] = {[COLUMN_PATH] = "path", [COLUMN_PAGE] = "page", NULL};
+    plan_column *column = PUSH(b->memory, b->made->columns, b->made->column_count);
+    int fact = text_index(text, facts);
+    if (fact >= 0) {
+        *column = (plan_column){.kind = fact, .title = facts[fact], .from.element = -1};
+        return JITSVC_OK;
+    }
+    if (*text != '@')
+        return error_at(b->err, JITSVC_ERR_NOT_FOUND, at,
+                        "a column is '%s', expected path, page or @STEP.OUTPUT", text);
+    *column = (plan_column){.kind = COLUMN_VALUE, .title = text + 1};
+    jitsvc_status status = plan_read_ref(b, text, at, &column->from);
+    return status == JITSVC_OK ? plan_check_measure(b, &column->from) : status;
+}
+
+static jitsvc_status add_table(planner *b, const part *section)
+{
+    const ini_entry *columns = part_entry(section, "columns");
+    ini_list list = ini_split(b->memory, columns ? columns->value : "");
+    jitsvc_status status = read_file_key(b, section, &b->made->table_file, NULL);
+    if (status == JITSVC_OK && (!b->made->table_file || !columns || list.count == 0))
+        return error_at(b->err, JITSVC_ERR_SYNTAX, section->at, "[table] needs a value for '%s'",
+                        b->made->table_file ? "columns" : "file");
+    for (size_t i = 0; columns && i < list.count && status == JITSVC_OK; i++)
+        status = add_column(b, list.items[i], columns->at);
+    return status;
+}
+
+/* A constant's name is a C identifier, but here it is a key, and keys ignore letter case. */
+static const char *declared_spelling(const registry *plugins, const char *key)
+{
+    size_t count;
+    const registry_entry *entries = registry_entries(plugins, &count);
+    const char *spelling = key;
+    for (size_t i = 0; i < count; i++) {
+        const plugin *p = entries[i].shadowed_by ? NULL : entries[i].loaded;
+        for (size_t k = 0; p && k < p->constant_count; k++) {
+            if (strcmp(p->constants[k].name, key) == 0)
+                return key;
+            if (text_same(p->constants[k].name, key))
+                spelling = p->constants[k].name;
+        }
+    }
+    return spelling;
+}
+
+static jitsvc_status add_constants(planner *b, const part *section)
+{
+    plan *p = b->made;
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < section->setting_count && status == JITSVC_OK; i++) {
+        const ini_entry *entry = &section->settings[i].entry;
+        plan_constant *constant = PUSH(b->memory, p->constants, p->constant_count);
+        status = registry_find_constant(p->plugins, declared_spelling(p->plugins, entry->key),
+                                        entry->at, &constant->spec, b->err);
+        if (status == JITSVC_OK)
+            status = constant_parse(b->memory, constant->spec, entry->value, entry->at,
+                                    &constant->value, b->err);
+    }
+    return status;
+}
+
+static jitsvc_status read_range(planner *b, const part *section)
+{
+    int native = 0;
+    jitsvc_status status =
+        ini_choice(part_entry(section, "range"), (const char *const[]){"unit", "native", NULL},
+                   &native, b->err);
+    b->made->native = native;
+    return status;
+}
+
+/* Type by type, so that an output or a table may be written above the steps that it takes. */
+static jitsvc_status add_parts(planner *b)
+{
+    static jitsvc_status (*const readers[PART_TYPES])(planner *, const part *) = {
+        [PART_INPUT] = read_range,
+        [PART_CONSTANTS] = add_constants,
+        [PART_STEP] = plan_add_step,
+        [PART_OUTPUT] = add_output,
+        [PART_TABLE] = add_table};
+    const pipeline *source = b->source;
+    jitsvc_status status = JITSVC_OK;
+    for (part_type type = PART_INPUT; type < PART_TYPES; type++)
+        for (size_t i = 0; i < source->part_count && status == JITSVC_OK; i++)
+            if (source->parts[i].type == type)
+                status = readers[type](b, &source->parts[i]);
+    if (status == JITSVC_OK && b->made->output_count == 0 && !b->made->table_file)
+        status = add_output(b, &(part){.type = PART_OUTPUT, .name = ""});
+    return status;
+}
+
+jitsvc_status plan_build_mapped(const pipeline *source, const registry *plugins,
+                                const plan_file_map *files, plan **out, jitsvc_error *err)
+{
+    plan *p = mem_alloc(sizeof *p);
+    p->plugins = plugins;
+    jitsvc_status status = add_parts(&(planner){p, &p->memory, source, files, err});
+    if (status != JITSVC_OK)
+        plan_free(p);
+    *out = status == JITSVC_OK ? p : NULL;
+    return status;
+}
+
+jitsvc_status plan_build(const pipeline *source, const registry *plugins, plan **out,
+                         jitsvc_error *err)
+{
+    return plan_build_mapped(source, plugins, NULL, out, err);
+}
+
+void plan_free(plan *p)
+{
+    if (p)
+        arena_free(&p->memory);
+    free(p);
+}

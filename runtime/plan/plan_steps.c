@@ -1,0 +1,192 @@
+/* A step's keys, matched to its service's inputs and parameters. */
+#include "plan/planner.h"
+
+#include "base/suggest.h"
+#include "plugin/bind.h"
+#include "plugin/param.h"
+
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *file_path(planner *b, const plan_step *step, const char *key,
+                             const setting *from)
+{
+    plan_file_use use = {step->name, key,
+                         pipeline_resolve(b->memory, b->source, from, from->entry.value, NULL),
+                         from->from_option};
+    const char *mapped = b->files ? b->files->map(b->files->user, &use) : NULL;
+    return mapped ? arena_string(b->memory, mapped) : use.path;
+}
+
+static jitsvc_status read_reference_file(planner *b, const plan_step *step, const char *key,
+                                         const setting *from, plan_ref *out)
+{
+    plan *p = b->made;
+    if (!*from->entry.value)
+        return error_at(b->err, JITSVC_ERR_SYNTAX, from->entry.at,
+                        "%s is empty, expected @STEP or a file", from->entry.key);
+    const char *path = file_path(b, step, key, from);
+    if (access(path, R_OK) != 0) {
+        bool is_step = pipeline_find_part(b->source, PART_STEP, from->entry.value) ||
+                       text_same(from->entry.value, "input");
+        error_write_errno(b->err, "%s: %s", from->entry.key, path);
+        return error_at(b->err, JITSVC_ERR_NOT_FOUND, from->entry.at, "%s%s",
+                        b->err ? b->err->message : "", is_step ? "; a step's name takes an @" : "");
+    }
+    *out = (plan_ref){
+        .kind = REF_FILE, .element = -1, .text = path, .at = plan_keep_place(b, from->entry.at)};
+    while (out->index < p->file_count && strcmp(p->files[out->index], path) != 0)
+        out->index++;
+    if (out->index == p->file_count)
+        *PUSH(b->memory, p->files, p->file_count) = path;
+    return JITSVC_OK;
+}
+
+static jitsvc_status read_input(planner *b, plan_step *step, size_t index, const setting *from)
+{
+    const char *name = step->service->buffers[index].name;
+    plan_ref *ref = &step->inputs[index];
+    if (ref->kind != REF_NONE)
+        return error_at(b->err, JITSVC_ERR_SYNTAX, from->entry.at,
+                        "both 'in' and '%s' are set, expected one: they are the same input", name);
+    if (!*from->entry.value && step->service->buffers[index].optional)
+        return JITSVC_OK;
+    if (*from->entry.value != '@')
+        return read_reference_file(b, step, name, from, ref);
+    jitsvc_status status = plan_read_ref(b, from->entry.value, from->entry.at, ref);
+    return status == JITSVC_OK ? plan_check_whole(b, ref) : status;
+}
+
+static jitsvc_status read_feed(planner *b, plan_step *step, size_t index, const ini_entry *entry)
+{
+    const param_spec *spec = &step->service->params[index];
+    if (spec->type != PARAM_FLOAT && spec->type != PARAM_INT && spec->type != PARAM_BOOL)
+        return error_at(b->err, JITSVC_ERR_SYNTAX, entry->at,
+                        "%s has the type %s, and %s can feed only a float, an int or a bool",
+                        spec->name, param_type_names[spec->type], entry->value);
+    plan_ref *feed = &step->feeds[index];
+    jitsvc_status status = plan_read_ref(b, entry->value, entry->at, feed);
+    step->params[index] = (param_value){.given = true, .numbers = {NAN}, .at = feed->at};
+    return status == JITSVC_OK ? plan_check_measure(b, feed) : status;
+}
+
+static jitsvc_status read_param(planner *b, plan_step *step, size_t index, const setting *from)
+{
+    const param_spec *spec = &step->service->params[index];
+    const char *text = from->entry.value;
+    place at = plan_keep_place(b, from->entry.at);
+    if (*text == '@')
+        return read_feed(b, step, index, &from->entry);
+    if (param_names_file(spec, text))
+        return param_load(b->memory, spec, file_path(b, step, spec->name, from), at,
+                          &step->params[index], b->err);
+    return param_parse(b->memory, spec, text, at, &step->params[index], b->err);
+}
+
+static jitsvc_status read_key(planner *b, plan_step *step, const setting *from)
+{
+    const plugin *service = step->service;
+    const char *key = from->entry.key;
+    if (text_same(key, "service"))
+        return JITSVC_OK;
+    for (size_t i = 0; i < service->param_count; i++)
+        if (text_same(key, service->params[i].name))
+            return read_param(b, step, i, from);
+    for (size_t i = 0; i < service->input_count; i++)
+        if (text_same(key, service->buffers[i].name) || text_same(key, "in"))
+            return read_input(b, step, i, from);
+    suggestion near = {.wanted = key};
+    for (size_t i = 0; i < service->param_count; i++)
+        suggest_offer(&near, service->params[i].name);
+    for (size_t i = 0; i < service->input_count; i++)
+        suggest_offer(&near, i ? service->buffers[i].name : "in");
+    return error_at(b->err, JITSVC_ERR_NOT_FOUND, from->entry.at, "%s has no parameter '%s'%s",
+                    service->name, key, suggest_text(&near));
+}
+
+static jitsvc_status find_service(planner *b, const part *section, plan_step *step)
+{
+    const ini_entry *entry = part_entry(section, "service");
+    if (!entry || !*entry->value) {
+        suggestion near = {.wanted = "service"};
+        for (size_t i = 0; i < section->setting_count; i++)
+            suggest_offer(&near, section->settings[i].entry.key);
+        const ini_entry *misspelt = entry ? NULL : part_entry(section, near.nearest);
+        if (misspelt)
+            return error_at(b->err, JITSVC_ERR_NOT_FOUND, misspelt->at,
+                            "unknown key '%s'; did you mean 'service'?", misspelt->key);
+        return error_at(b->err, JITSVC_ERR_SYNTAX, section->at,
+                        "[step %s] needs a value for 'service'", section->name);
+    }
+    jitsvc_status status =
+        registry_find(b->made->plugins, entry->value, entry->at, &step->service, b->err);
+    if (status == JITSVC_OK && step->service->kind == PLUGIN_LIBRARY)
+        return error_at(b->err, JITSVC_ERR_USAGE, entry->at,
+                        "%s is a library, expected a service: it only holds things to share",
+                        entry->value);
+    return status;
+}
+
+static jitsvc_status missing(planner *b, const plan_step *step, const char *name, const char *what,
+                             const char *help)
+{
+    return error_at(b->err, JITSVC_ERR_USAGE, step->at, "%s needs a value for '%s' (%s)%s%s",
+                    step->service->name, name, what, *help ? ": " : "", help);
+}
+
+static jitsvc_status check_param(planner *b, const plan_step *step, size_t index)
+{
+    const param_spec *spec = &step->service->params[index];
+    const param_value *value =
+        step->params[index].given ? &step->params[index] : &spec->default_value;
+    const plugin *exporter;
+    if (!value->given && !spec->default_text)
+        return missing(b, step, spec->name, param_type_names[spec->type], spec->help);
+    if (spec->type != PARAM_FUNCTION)
+        return JITSVC_OK;
+    return registry_find_export(b->made->plugins, value->text, value->at, &exporter, b->err);
+}
+
+static jitsvc_status check_step(planner *b, const plan_step *step)
+{
+    const plugin *service = step->service;
+    bool *inputs_given = arena_alloc(b->memory, service->input_count);
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < service->input_count && status == JITSVC_OK; i++) {
+        const buffer_spec *input = &service->buffers[i];
+        inputs_given[i] = step->inputs[i].kind != REF_NONE;
+        if (!inputs_given[i] && !input->optional)
+            status = missing(b, step, input->name, "a file or @STEP", input->help);
+    }
+    for (size_t i = 0; i < service->param_count && status == JITSVC_OK; i++)
+        status = check_param(b, step, i);
+    if (status != JITSVC_OK)
+        return status;
+    status = service_check_params(service, step->name, step->params, inputs_given, b->err);
+    if (status != JITSVC_OK)
+        return error_at(b->err, status, step->at, "%s", b->err ? b->err->message : "");
+    return JITSVC_OK;
+}
+
+jitsvc_status plan_add_step(planner *b, const part *section)
+{
+    plan_step step = {.name = arena_string(b->memory, section->name),
+                      .at = plan_keep_place(b, section->at)};
+    jitsvc_status status = find_service(b, section, &step);
+    if (status != JITSVC_OK)
+        return status;
+    const plugin *service = step.service;
+    step.inputs = arena_alloc(b->memory, service->input_count * sizeof *step.inputs);
+    step.params = arena_alloc(b->memory, service->param_count * sizeof *step.params);
+    step.feeds = arena_alloc(b->memory, service->param_count * sizeof *step.feeds);
+    for (size_t i = 0; i < section->setting_count && status == JITSVC_OK; i++)
+        status = read_key(b, &step, &section->settings[i]);
+    if (step.inputs[0].kind == REF_NONE)
+        step.inputs[0] = plan_latest(b, section->at);
+    if (status == JITSVC_OK)
+        status = check_step(b, &step);
+    if (status == JITSVC_OK)
+        *PUSH(b->memory, b->made->steps, b->made->step_count) = step;
+    return status;
+}

@@ -1,0 +1,349 @@
+#include "plugin/binder.h"
+
+#include "base/text.h"
+#include "plugin/param.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+enum { RANK_UNKNOWN = -1, GUESSED_RANK = 2 };
+
+static double size_value(int64_t size)
+{
+    return size == SIZE_UNKNOWN ? NAN : (double)size;
+}
+
+static const char *shape_text(const binder *b, const buffer_spec *spec)
+{
+    const char *text = "";
+    for (size_t i = 0; i < spec->rank; i++)
+        text = arena_format(b->memory, "%s%s%s", text, i ? ", " : "", expr_text(spec->shape[i]));
+    return text;
+}
+
+static jitsvc_status take_params(binder *b)
+{
+    const plugin *p = b->service;
+    for (size_t i = 0; i < p->param_count; i++) {
+        const param_spec *spec = &p->params[i];
+        const param_value *given = &b->request->params[i];
+        if (!given->given && !spec->default_text)
+            return error_set(b->err, JITSVC_ERR_USAGE, "%s is required", spec->name);
+        param_value *value = &b->out->params[i];
+        *value = given->given ? *given : spec->default_value;
+        jitsvc_status status = param_check(spec, value, b->err);
+        if (status != JITSVC_OK)
+            return status;
+        double *slots = &b->slots[param_slot(i)];
+        for (int k = 0; k < param_width(spec->type); k++) {
+            slots[k] = value->numbers[k];
+            b->complete &= !(value->given && isnan(slots[k]));
+        }
+        slots[PARAM_SLOT_GIVEN] = value->given;
+        slots[PARAM_SLOT_COUNT] = (double)value->count;
+    }
+    return JITSVC_OK;
+}
+
+static layout unknown_input(binder *b, const buffer_spec *spec)
+{
+    bool any_device = b->request->backend == RUNS_ON_BOTH;
+    if (spec->type == DT_NONE)
+        return layout_image(DT_F32, SIZE_UNKNOWN, SIZE_UNKNOWN, any_device ? SIZE_UNKNOWN : 3);
+    layout l = {.type = spec->type, .rank = spec->any_shape ? GUESSED_RANK : (int)spec->rank};
+    b->ranks_guessed |= spec->any_shape;
+    for (int i = 0; i < l.rank; i++)
+        l.shape[i] = SIZE_UNKNOWN;
+    return l;
+}
+
+static jitsvc_status take_image(const binder *b, const buffer_spec *spec, const layout *given,
+                                layout *out)
+{
+    int64_t channels = given->rank == 3 ? given->shape[2] : 1;
+    if ((given->rank != 2 && given->rank != 3) || channels == 0 || channels > 4)
+        return error_set(b->err, JITSVC_ERR_SHAPE,
+                         "%s is a %s, expected an image: the shape (h, w) or (h, w, c), with at "
+                         "most 4 channels, since a pixel is red, green, blue and alpha",
+                         spec->name, layout_describe(given).text);
+    dtype type = DTYPE_BIT(given->type) & DTYPES_IMAGE ? given->type : DT_F32;
+    *out = layout_image(type, given->shape[1], given->shape[0], channels);
+    return JITSVC_OK;
+}
+
+static jitsvc_status take_array(const binder *b, const buffer_spec *spec, const layout *given,
+                                layout *out)
+{
+    *out = (layout){.type = spec->type, .rank = given->rank};
+    if (given->is_image && given->shape[2] == 1 && spec->rank != 3)
+        out->rank = 2;
+    memcpy(out->shape, given->shape, out->rank * sizeof *out->shape);
+    /* A grey image saved as an array has lost its last axis. */
+    if (out->rank == 2 && spec->rank == 3 && strcmp(shape_text(b, spec), "h, w, c") == 0)
+        out->shape[out->rank++] = 1;
+    if (spec->any_shape || out->rank == (int)spec->rank)
+        return JITSVC_OK;
+    return error_set(b->err, JITSVC_ERR_SHAPE, "%s is a %s, expected %zu dimension%s: (%s)",
+                     spec->name, layout_describe(given).text, spec->rank,
+                     spec->rank == 1 ? "" : "s", shape_text(b, spec));
+}
+
+static bool is_dimension(const plugin *p, size_t slot)
+{
+    return slot >= dimension_slot(p, 0) && slot < dimension_slot(p, p->rules->dimension_count);
+}
+
+static void note_input(binder *b, size_t index)
+{
+    const buffer_spec *spec = &b->service->buffers[index];
+    const layout *l = &b->out->buffers[index];
+    double *slots = &b->slots[buffer_slot(b->service, index)];
+    bool guessed = b->request->inputs[index].rank == RANK_UNKNOWN;
+    slots[BUFFER_SLOT_GIVEN] = slots[BUFFER_SLOT_COUNT] = 1;
+    slots[BUFFER_SLOT_RANK] = guessed && spec->any_shape ? NAN : (double)l->rank;
+    slots[BUFFER_SLOT_BITS] = guessed ? NAN : 8.0 * (double)dtype_bytes(l->type);
+    for (int i = 0; i < l->rank; i++) {
+        slots[BUFFER_SLOT_COUNT] *= size_value(l->shape[i]);
+        if (l->is_image)
+            slots[BUFFER_SLOT_H + i] = size_value(l->shape[i]);
+    }
+    for (size_t i = 0; i < spec->rank; i++) {
+        size_t slot = expr_slot(spec->shape[i]);
+        if (is_dimension(b->service, slot) && isnan(b->slots[slot]))
+            b->slots[slot] = size_value(l->shape[i]);
+    }
+    b->complete &= layout_known(l);
+}
+
+static jitsvc_status take_input(binder *b, size_t index)
+{
+    const buffer_spec *spec = &b->service->buffers[index];
+    const layout *given = &b->request->inputs[index];
+    layout *taken = &b->out->buffers[index];
+    jitsvc_status status = JITSVC_OK;
+    if (given->rank == RANK_UNKNOWN) {
+        *taken = unknown_input(b, spec);
+    } else if (given->type != DT_NONE) {
+        status = (spec->type == DT_NONE ? take_image : take_array)(b, spec, given, taken);
+    } else {
+        memset(&b->slots[buffer_slot(b->service, index)], 0, BUFFER_SLOTS * sizeof *b->slots);
+        return spec->optional ? JITSVC_OK
+                              : error_set(b->err, JITSVC_ERR_USAGE, "%s is required", spec->name);
+    }
+    if (status == JITSVC_OK)
+        note_input(b, index);
+    return status;
+}
+
+/* The first input that is there and has the dimension, or NULL. */
+static const buffer_spec *input_binding(const binder *b, size_t slot)
+{
+    const plugin *p = b->service;
+    for (size_t i = 0; i < p->input_count; i++)
+        for (size_t k = 0; k < p->buffers[i].rank && b->out->buffers[i].type != DT_NONE; k++)
+            if (expr_slot(p->buffers[i].shape[k]) == slot)
+                return &p->buffers[i];
+    return NULL;
+}
+
+static jitsvc_status take_inputs(binder *b)
+{
+    const plugin *p = b->service;
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < p->input_count && status == JITSVC_OK; i++)
+        status = take_input(b, i);
+    for (size_t i = 0; i < p->rules->dimension_count; i++)
+        if (!input_binding(b, dimension_slot(p, i)))
+            b->slots[dimension_slot(p, i)] = 0;
+    if (status == JITSVC_OK)
+        bind_settle(b, b->slots, false);
+    return status;
+}
+
+static jitsvc_status check_input_axis(const binder *b, size_t index, size_t axis)
+{
+    const buffer_spec *spec = &b->service->buffers[index];
+    const expr *e = spec->shape[axis];
+    int64_t size = b->out->buffers[index].shape[axis];
+    double wanted = expr_eval(e, b->slots);
+    if (size == SIZE_UNKNOWN || isnan(wanted) || wanted == (double)size)
+        return JITSVC_OK;
+    const buffer_spec *source =
+        is_dimension(b->service, expr_slot(e)) ? input_binding(b, expr_slot(e)) : NULL;
+    const char *where = "";
+    if (!text_is_digit(*expr_text(e)))
+        where =
+            arena_format(b->memory, " with %s = %s%s%s", expr_text(e), text_of_number(wanted).text,
+                         source ? " as in " : "", source ? source->name : "");
+    return error_set(b->err, JITSVC_ERR_SHAPE, "%s is a %s, expected the shape (%s)%s", spec->name,
+                     layout_describe(&b->request->inputs[index]).text, shape_text(b, spec), where);
+}
+
+static jitsvc_status check_input_shapes(binder *b)
+{
+    const plugin *p = b->service;
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < p->input_count; i++)
+        for (size_t axis = 0; axis < p->buffers[i].rank && status == JITSVC_OK; axis++)
+            if (b->out->buffers[i].type != DT_NONE)
+                status = check_input_axis(b, i, axis);
+    return status;
+}
+
+/* An enum shows as its choice. */
+static const char *value_text(const binder *b, const expr *e)
+{
+    double value = expr_eval(e, b->slots);
+    for (size_t i = 0; i < b->service->param_count; i++) {
+        const param_spec *spec = &b->service->params[i];
+        if (expr_slot(e) == param_slot(i) && value >= 0 && value < (double)spec->choice_count)
+            return spec->choices[(size_t)value];
+    }
+    return isnan(value) ? "?" : arena_string(b->memory, text_of_number(value).text);
+}
+
+static jitsvc_status run_checks(binder *b)
+{
+    const plugin_rules *rules = b->service->rules;
+    for (size_t i = 0; i < rules->check_count; i++) {
+        const check_rule *check = &rules->checks[i];
+        double holds = expr_eval(check->that, b->slots);
+        if (isnan(holds) ? !b->complete : holds != 0)
+            continue;
+        strbuf message = {0};
+        if (check->part_count == 0)
+            strbuf_printf(&message, "expected %s", expr_text(check->that));
+        for (size_t k = 0; k < check->part_count; k++)
+            strbuf_printf(&message, "%s%s", check->message[k].text,
+                          check->message[k].value ? value_text(b, check->message[k].value) : "");
+        error_write(b->err, JITSVC_ERR_RANGE, NOWHERE, "%s", strbuf_text(&message));
+        strbuf_free(&message);
+        return JITSVC_ERR_RANGE;
+    }
+    return JITSVC_OK;
+}
+
+static jitsvc_status take_computed_defaults(binder *b)
+{
+    const plugin *p = b->service;
+    for (size_t i = 0; i < p->param_count; i++) {
+        const param_spec *spec = &p->params[i];
+        param_value *value = &b->out->params[i];
+        if (value->given || !spec->default_expr)
+            continue;
+        for (int k = 0; k < param_width(spec->type); k++) {
+            value->numbers[k] = b->slots[param_slot(i) + k];
+            if (isnan(value->numbers[k]) && b->complete)
+                return error_at(
+                    b->err, JITSVC_ERR_RANGE, value->at,
+                    "the default of %s, '%s', is not a number here; expected a value for it",
+                    spec->name, spec->default_text);
+        }
+        jitsvc_status status = param_check(spec, value, b->err);
+        if (status != JITSVC_OK)
+            return error_set(b->err, status, "%s (its default is %s)",
+                             b->err ? b->err->message : "", spec->default_text);
+    }
+    return JITSVC_OK;
+}
+
+static bool is_used(const binder *b, size_t buffer)
+{
+    bool used = b->service->buffers[buffer].role == BUFFER_OUTPUT;
+    for (size_t i = 0; i < b->service->pass_count && !used; i++)
+        used = b->out->passes[i].repeat != 0 && pass_uses_buffer(&b->service->passes[i], buffer);
+    return used;
+}
+
+static jitsvc_status make_layout(const binder *b, size_t buffer, layout *out)
+{
+    static const char *const image_axes[] = {"the height", "the width", "the number of channels"};
+    const buffer_spec *spec = &b->service->buffers[buffer];
+    double shape[LAYOUT_MAX_RANK];
+    bool image = spec->type == DT_NONE, used = is_used(b, buffer);
+    *out = (layout){.type = !used   ? DT_NONE
+                            : image ? DT_F32
+                                    : spec->type,
+                    .is_image = image,
+                    .rank = bind_made_shape(b, buffer, b->slots, shape)};
+    jitsvc_status status = JITSVC_OK;
+    for (int i = 0; i < out->rank && status == JITSVC_OK; i++)
+        if (used || (image && i == 2))
+            status = bind_whole(b, shape[i], (size_t)i < spec->rank ? spec->shape[i] : NULL,
+                                image && i < 3 ? image_axes[i] : "a size", spec->name,
+                                image && spec->rank > 0, &out->shape[i]);
+    if (status == JITSVC_OK && image &&
+        (out->shape[0] > INT_MAX || out->shape[1] > INT_MAX || out->shape[2] > 4))
+        return error_at(b->err, JITSVC_ERR_SHAPE, spec->at,
+                        "%s would be a %s, expected at most %d pixels a side and 4 channels",
+                        spec->name, layout_describe(out).text, INT_MAX);
+    return status;
+}
+
+static jitsvc_status make_layouts(binder *b)
+{
+    const plugin *p = b->service;
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < p->buffer_count && status == JITSVC_OK; i++) {
+        b->out->split_axes[i] = -1;
+        for (size_t axis = 0; axis < p->buffers[i].rank && p->split; axis++)
+            if (expr_slot(p->buffers[i].shape[axis]) == p->rules->split_slot)
+                b->out->split_axes[i] = (int)axis;
+        if (i >= p->input_count)
+            status = make_layout(b, i, &b->out->buffers[i]);
+    }
+    return status;
+}
+
+jitsvc_status service_bind(arena *memory, const bind_request *request, binding *out,
+                           jitsvc_error *err)
+{
+    /* A manifest's own checks come before the sizes, since they explain a bad one better. */
+    static jitsvc_status (*const stages[])(binder *) = {
+        take_params, take_inputs,  check_input_shapes, run_checks, take_computed_defaults,
+        bind_passes, make_layouts, bind_pass_buffers};
+    const plugin *p = request->service;
+    *out = (binding){.params = arena_alloc(memory, p->param_count * sizeof *out->params),
+                     .buffers = arena_alloc(memory, p->buffer_count * sizeof *out->buffers),
+                     .split_axes = arena_alloc(memory, p->buffer_count * sizeof *out->split_axes),
+                     .passes = arena_alloc(memory, p->pass_count * sizeof *out->passes)};
+    binder b = {.memory = memory, .request = request, .service = p, .out = out, .err = err};
+    b.slots = arena_alloc(memory, p->rules->slot_count * sizeof *b.slots);
+    for (size_t i = 0; i < p->rules->slot_count; i++)
+        b.slots[i] = NAN;
+    b.slots[SLOT_FULL_SCALE] = request->full_scale == 0 ? 1 : request->full_scale;
+    b.complete = request->backend != RUNS_ON_BOTH && !isnan(request->full_scale);
+    if (request->backend != RUNS_ON_BOTH) {
+        b.slots[SLOT_CPU] = request->backend == RUNS_ON_CPU;
+        b.slots[SLOT_CUDA] = request->backend == RUNS_ON_CUDA;
+    }
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < COUNT_OF(stages) && status == JITSVC_OK; i++)
+        status = stages[i](&b);
+    if (status != JITSVC_OK && request->step_name && strcmp(request->step_name, p->name) != 0)
+        error_prefix(err, "%s (%s)", request->step_name, p->name);
+    else if (status != JITSVC_OK)
+        error_prefix(err, "%s", p->name);
+    return status;
+}
+
+jitsvc_status service_check_params(const plugin *service, const char *step_name,
+                                   const param_value *params, const bool *inputs_given,
+                                   jitsvc_error *err)
+{
+    arena memory = {0};
+    layout *inputs = arena_alloc(&memory, service->input_count * sizeof *inputs);
+    for (size_t i = 0; i < service->input_count; i++)
+        inputs[i].rank = inputs_given[i] ? RANK_UNKNOWN : 0;
+    bind_request request = {.service = service,
+                            .step_name = step_name,
+                            .backend = RUNS_ON_BOTH,
+                            .params = params,
+                            .inputs = inputs,
+                            .full_scale = NAN};
+    binding unused;
+    jitsvc_status status = service_bind(&memory, &request, &unused, err);
+    arena_free(&memory);
+    return status;
+}

@@ -1,0 +1,177 @@
+#include "plugin/numbers.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "image/image.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool number_fits_float(double value)
+{
+    return !isfinite(value) || fabs(value) < 0x1.ffffffp127; /* half a step above FLT_MAX */
+}
+
+/* "0,5" may be one number or two. It is taken as two unless the rest of the text looks as it would
+ * with decimal commas: no point anywhere, and never two bare commas running. */
+typedef struct {
+    bool point, bare_run, other_gap, last_bare;
+    const char *first_bare;
+} comma_evidence;
+
+static void note_gap(comma_evidence *seen, const char *number, const char *gap, const char *next)
+{
+    bool bare = next == gap + 1 && *gap == ',' && text_is_digit(*next);
+    seen->point |= memchr(number, '.', gap - number) != NULL;
+    seen->bare_run |= bare && seen->last_bare;
+    seen->other_gap |= !bare && *next;
+    seen->last_bare = bare;
+    if (bare && !seen->first_bare)
+        seen->first_bare = number;
+}
+
+/* Passes spaces, brackets, comments and at most one comma or semicolon. */
+static const char *skip_gap(const char *at, bool separator_allowed)
+{
+    for (;; at++) {
+        at = text_skip_space(at);
+        if (*at == '#')
+            at = strchrnul(at, '\n') - 1;
+        else if (separator_allowed && (*at == ',' || *at == ';'))
+            separator_allowed = false;
+        else if (!*at || !strchr("[](){}\"", *at))
+            return at;
+    }
+}
+
+/* `at` is the place of `text`; in a file of numbers, its lines count. */
+static place place_of(place at, const char *text, const char *spot)
+{
+    for (; text < spot; text++)
+        at.line += at.line > 0 && *text == '\n';
+    return at;
+}
+
+static jitsvc_status scan_numbers(const char *name, const char *text, bool any_count, place at,
+                                  number_list *out, jitsvc_error *err)
+{
+    comma_evidence seen = {0};
+    for (const char *start = skip_gap(text, false), *end; *start;) {
+        double value = text_scan_number(start, &end);
+        const char *next = skip_gap(end, true);
+        if (end == start || (next == end && *end))
+            return error_at(err, JITSVC_ERR_SYNTAX, place_of(at, text, start),
+                            "%s holds '%.*s', expected a number", name,
+                            (int)fmin(40, (double)strcspn(start, " \t\n,;")), start);
+        if (out->count == NUMBERS_MAX_COUNT)
+            return error_at(err, JITSVC_ERR_LIMIT, at, "%s has more than the limit of %d numbers",
+                            name, NUMBERS_MAX_COUNT);
+        *PUSH(NULL, out->items, out->count) = value;
+        note_gap(&seen, start, end, next);
+        start = next;
+    }
+    if (any_count && seen.first_bare && seen.other_gap && !seen.point && !seen.bare_run)
+        return error_at(err, JITSVC_ERR_SYNTAX, place_of(at, text, seen.first_bare),
+                        "%s holds '%.*s', which may be one number or two; write decimals with a "
+                        "point, or put a space after each comma",
+                        name, (int)strspn(seen.first_bare, "+-0123456789,"), seen.first_bare);
+    return JITSVC_OK;
+}
+
+jitsvc_status numbers_parse(arena *memory, const char *name, const char *text, bool any_count,
+                            place at, number_list *out, jitsvc_error *err)
+{
+    number_list read = {0};
+    jitsvc_status status = scan_numbers(name, text, any_count, at, &read, err);
+    out->count = read.count;
+    out->items = arena_copy(memory, read.items, read.count * sizeof *read.items);
+    free(read.items);
+    return status;
+}
+
+static jitsvc_status narrow(double value, const char *name, place at, float *out, jitsvc_error *err)
+{
+    if (!number_fits_float(value))
+        return error_at(err, JITSVC_ERR_RANGE, at, "%s holds %s, which is too large for a float",
+                        name, text_of_number(value).text);
+    *out = (float)value;
+    return JITSVC_OK;
+}
+
+jitsvc_status floats_parse(arena *memory, const char *name, const char *text, place at,
+                           float_list *out, jitsvc_error *err)
+{
+    number_list read = {0};
+    jitsvc_status status = scan_numbers(name, text, true, at, &read, err);
+    *out = (float_list){arena_alloc(memory, read.count * sizeof(float)), read.count};
+    for (size_t i = 0; i < read.count && status == JITSVC_OK; i++)
+        status = narrow(read.items[i], name, at, &out->items[i], err);
+    free(read.items);
+    return status;
+}
+
+static double half_value(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                  : exponent     ? ldexp(fraction + 1024, exponent - 25)
+                                 : ldexp(fraction, -24);
+    return bits >> 15 ? -size : size;
+}
+
+static double sample_value(dtype type, const void *samples, size_t i)
+{
+    // clang-format off
+    switch (type) {
+    case DT_I8:  return ((const int8_t *)samples)[i];
+    case DT_U16: return ((const uint16_t *)samples)[i];
+    case DT_I16: return ((const int16_t *)samples)[i];
+    case DT_U32: return ((const uint32_t *)samples)[i];
+    case DT_I32: return ((const int32_t *)samples)[i];
+    case DT_U64: return (double)((const uint64_t *)samples)[i];
+    case DT_I64: return (double)((const int64_t *)samples)[i];
+    case DT_F16: return half_value(((const uint16_t *)samples)[i]);
+    case DT_F32: return ((const float *)samples)[i];
+    case DT_F64: return ((const double *)samples)[i];
+    default:     return ((const uint8_t *)samples)[i];
+    }
+    // clang-format on
+}
+
+static jitsvc_status load_array(arena *memory, const char *path, float_list *out, jitsvc_error *err)
+{
+    layout shape;
+    void *samples = NULL;
+    jitsvc_status status = image_load(path, &shape, &samples, err);
+    if (status != JITSVC_OK)
+        return status;
+    size_t count = layout_count(&shape);
+    if (shape.type == DT_C64 || shape.type == DT_C128 || count > NUMBERS_MAX_COUNT)
+        status = error_set(err, JITSVC_ERR_SHAPE, "%s: a %s, expected at most %d real numbers",
+                           path, layout_describe(&shape).text, NUMBERS_MAX_COUNT);
+    else
+        *out = (float_list){arena_alloc(memory, count * sizeof(float)), count};
+    for (size_t i = 0; i < count && status == JITSVC_OK; i++)
+        status = narrow(sample_value(shape.type, samples, i), path, NOWHERE, &out->items[i], err);
+    free(samples);
+    return status;
+}
+
+jitsvc_status floats_load(arena *memory, const char *path, float_list *out, jitsvc_error *err)
+{
+    strbuf raw = {0}, text = {0};
+    jitsvc_status status = file_read(path, TEXT_MAX_BYTES, &raw, err);
+    if (status == JITSVC_OK && image_format_of_content(raw.data, raw.size) == FORMAT_NPY) {
+        status = load_array(memory, path, out, err);
+    } else if (status == JITSVC_OK) {
+        status = text_decode(raw.data, raw.size, path, &text, err);
+        if (status == JITSVC_OK)
+            status = floats_parse(memory, "the file", text.data, (place){path, 1}, out, err);
+    }
+    if (status == JITSVC_OK && out->count == 0)
+        status = error_set(err, JITSVC_ERR_FORMAT, "%s: the file holds no numbers", path);
+    strbuf_free(&text);
+    strbuf_free(&raw);
+    return status;
+}

@@ -1,0 +1,217 @@
+#include "plugin/param.h"
+
+#include "base/expr.h"
+#include "base/ini.h"
+#include "plugin/numbers.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+const char *const param_type_names[] = {"float",   "int",    "bool", "float2",
+                                        "float3",  "float4", "enum", "function",
+                                        "float[]", "code",   NULL};
+
+int param_width(param_type type)
+{
+    if (type >= PARAM_FLOAT2 && type <= PARAM_FLOAT4)
+        return (int)(type - PARAM_FLOAT2) + 2;
+    return type <= PARAM_ENUM;
+}
+
+/* Decided by the text alone, so that a missing file is reported as one. */
+bool param_names_file(const param_spec *spec, const char *text)
+{
+    if (spec->type != PARAM_FLOATS || !*text)
+        return false;
+    const char *first = text + strspn(text, "[({ "), *end, *dot = strrchr(text, '.');
+    text_scan_number(first, &end);
+    bool extension = dot && text_is_identifier(dot + 1) && strlen(dot) > 3;
+    return spec->cube || extension || (end == first && text_is_name_char(*first)) ||
+           (end == first && strchr(text, '/'));
+}
+
+void param_describe_range(const param_spec *spec, strbuf *out)
+{
+    if (isfinite(spec->min) && isfinite(spec->max))
+        strbuf_printf(out, "%s..%s", text_of_number(spec->min).text,
+                      text_of_number(spec->max).text);
+    else if (isfinite(spec->min))
+        strbuf_printf(out, "at least %s", text_of_number(spec->min).text);
+    else if (isfinite(spec->max))
+        strbuf_printf(out, "at most %s", text_of_number(spec->max).text);
+}
+
+static jitsvc_status check_number(const param_spec *spec, double number, place at,
+                                  jitsvc_error *err)
+{
+    bool whole = spec->type == PARAM_INT || spec->type == PARAM_ENUM;
+    strbuf wanted = {0};
+    if (isnan(number))
+        return JITSVC_OK;
+    if (number < spec->min || number > spec->max)
+        param_describe_range(spec, &wanted);
+    else if (whole && number != floor(number))
+        strbuf_puts(&wanted, "a whole number");
+    else if (whole && (number < INT_MIN || number > INT_MAX))
+        strbuf_puts(&wanted, "a whole number of 32 bits");
+    else if (spec->type == PARAM_ENUM && (number < 0 || number >= (double)spec->choice_count))
+        strbuf_printf(&wanted, "one of its %zu choices", spec->choice_count);
+    else if (!number_fits_float(number))
+        strbuf_puts(&wanted, "a number that fits a float");
+    else
+        return JITSVC_OK;
+    error_write(
+        err, JITSVC_ERR_RANGE, at, "%s %s %s, expected %s", spec->name,
+        param_width(spec->type) == 1 ? "is" : "holds",
+        (spec->type == PARAM_FLOATS ? text_of_float((float)number) : text_of_number(number)).text,
+        strbuf_text(&wanted));
+    strbuf_free(&wanted);
+    return JITSVC_ERR_RANGE;
+}
+
+jitsvc_status param_check(const param_spec *spec, const param_value *value, jitsvc_error *err)
+{
+    jitsvc_status status = JITSVC_OK;
+    for (int i = 0; i < param_width(spec->type) && status == JITSVC_OK; i++)
+        status = check_number(spec, value->numbers[i], value->at, err);
+    bool bounded = isfinite(spec->min) || isfinite(spec->max);
+    for (size_t i = 0; bounded && i < value->count && status == JITSVC_OK; i++)
+        if (value->list[i] < (float)spec->min || value->list[i] > (float)spec->max)
+            status = check_number(spec, value->list[i], value->at, err);
+    return status;
+}
+
+static jitsvc_status parse_scalar(const param_spec *spec, const char *text, param_value *out,
+                                  jitsvc_error *err)
+{
+    if (text_to_number(text, &out->numbers[0]))
+        return JITSVC_OK;
+    bool whole = spec->type == PARAM_INT;
+    const char *comma = strchr(text, ',');
+    const char *hint = !comma || !text_is_digit(comma[1]) ? ""
+                       : whole                            ? ", with no comma"
+                                                          : " (decimals take a point, not a comma)";
+    return error_at(err, JITSVC_ERR_SYNTAX, out->at, "%s is '%s', expected a %snumber%s",
+                    spec->name, text, whole ? "whole " : "", hint);
+}
+
+static jitsvc_status parse_vector(arena *memory, const param_spec *spec, const char *text,
+                                  param_value *out, jitsvc_error *err)
+{
+    number_list list;
+    size_t width = param_width(spec->type);
+    jitsvc_status status = numbers_parse(memory, spec->name, text, false, out->at, &list, err);
+    if (status != JITSVC_OK)
+        return status;
+    if (list.count != width)
+        return error_at(err, JITSVC_ERR_SYNTAX, out->at,
+                        "%s is '%s', expected %zu numbers with commas between them, not %zu",
+                        spec->name, text, width, list.count);
+    memcpy(out->numbers, list.items, width * sizeof *list.items);
+    return JITSVC_OK;
+}
+
+/* Why the text is not one expression that stays inside the brackets round it, or NULL. Whatever
+ * could hide a bracket from this count (comments, literals, digraphs, macros) is refused. */
+static const char *code_fault(const char *code)
+{
+    static const char *const hiding[] = {"//", "/*", "<%", "%>", "<:", ":>", "%:", "??"};
+    static const char opening[] = "([{", closing[] = ")]}";
+    char open[EXPR_MAX_NESTING];
+    size_t depth = 0;
+    for (size_t i = 0; i < COUNT_OF(hiding); i++)
+        if (strstr(code, hiding[i]))
+            return i < 2 ? "a comment" : "a digraph or trigraph";
+    for (const char *c = code; *c; c++) {
+        const char *opens = strchr(opening, *c);
+        if (*c < ' ' || *c > '~' || strchr("\"'#\\$@`", *c))
+            return "a quote, '#', '\\' or another character that has no place in one";
+        if (opens && depth == EXPR_MAX_NESTING)
+            return "brackets nested deeper than the limit";
+        if (opens)
+            open[depth++] = closing[opens - opening];
+        else if (strchr(closing, *c) && (depth == 0 || open[--depth] != *c))
+            return "a closing bracket that matches nothing";
+        else if (*c == ';' && !memchr(open, '}', depth))
+            return "a ';'";
+        else if (*c == ',' && depth == 0)
+            return "a comma outside brackets (decimals take a point)";
+    }
+    return depth > 0 ? "a bracket that is not closed" : *code ? NULL : "nothing in it";
+}
+
+static jitsvc_status parse_code(arena *memory, const param_spec *spec, const char *text,
+                                param_value *out, jitsvc_error *err)
+{
+    char *code = text_trim(memory, text, strlen(text));
+    for (char *c = code; (c = strpbrk(c, "\t\n\r"));)
+        *c = ' ';
+    const char *fault = code_fault(code);
+    if (fault)
+        return error_at(err, JITSVC_ERR_SYNTAX, out->at, "%s has %s, expected one CUDA expression",
+                        spec->name, fault);
+    out->text = code;
+    return JITSVC_OK;
+}
+
+static jitsvc_status parse_by_type(arena *memory, const param_spec *spec, const char *text,
+                                   param_value *out, jitsvc_error *err)
+{
+    const ini_entry entry = {.key = spec->name, .value = text, .at = out->at};
+    jitsvc_status status;
+    bool flag = false;
+    int index = 0;
+    float_list list = {0};
+    switch (spec->type) {
+    case PARAM_FLOAT:
+    case PARAM_INT:
+        return parse_scalar(spec, text, out, err);
+    case PARAM_BOOL:
+        status = ini_bool(&entry, &flag, err);
+        out->numbers[0] = flag;
+        return status;
+    case PARAM_ENUM:
+        status = ini_choice(&entry, spec->choices, &index, err);
+        out->numbers[0] = index;
+        return status;
+    case PARAM_FUNCTION:
+        out->text = arena_string(memory, text);
+        if (text_is_identifier(text))
+            return JITSVC_OK;
+        return error_at(err, JITSVC_ERR_SYNTAX, out->at,
+                        "%s is '%s', expected the name of an exported function", spec->name, text);
+    case PARAM_FLOATS:
+        status = floats_parse(memory, spec->name, text, out->at, &list, err);
+        out->list = list.items;
+        out->count = list.count;
+        return status;
+    case PARAM_CODE:
+        return parse_code(memory, spec, text, out, err);
+    default:
+        return parse_vector(memory, spec, text, out, err);
+    }
+}
+
+jitsvc_status param_parse(arena *memory, const param_spec *spec, const char *text, place at,
+                          param_value *out, jitsvc_error *err)
+{
+    *out = (param_value){.given = true, .at = at};
+    jitsvc_status status = parse_by_type(memory, spec, text, out, err);
+    return status == JITSVC_OK ? param_check(spec, out, err) : status;
+}
+
+jitsvc_status param_load(arena *memory, const param_spec *spec, const char *path, place at,
+                         param_value *out, jitsvc_error *err)
+{
+    float_list list = {0};
+    jitsvc_status status = (spec->cube ? cube_load : floats_load)(memory, path, &list, err);
+    if (status != JITSVC_OK)
+        return error_at(err, status, at, "%s: %s", spec->name, err ? err->message : "");
+    *out = (param_value){.given = true,
+                         .list = list.items,
+                         .count = list.count,
+                         .file = arena_string(memory, path),
+                         .at = at};
+    return param_check(spec, out, err);
+}

@@ -1,0 +1,40 @@
+/* The values of parameters and shared constants, from text. Results live in `memory`. */
+#ifndef PLUGIN_PARAM_H
+#define PLUGIN_PARAM_H
+
+#include "base/memory.h"
+#include "base/strbuf.h"
+#include "plugin/plugin.h"
+
+extern const char *const param_type_names[]; /* by param_type, then NULL */
+
+/* How many of a value's `numbers` the type uses: 0 to 4. */
+int param_width(param_type type);
+
+/* Whether `text`, given for this parameter, is the path of a file to read. */
+bool param_names_file(const param_spec *spec, const char *text);
+
+/* A value as it was typed, checked against the type and range. */
+jitsvc_status param_parse(arena *memory, const param_spec *spec, const char *text, place at,
+                          param_value *out, jitsvc_error *err);
+/* A float[] from a file. */
+jitsvc_status param_load(arena *memory, const param_spec *spec, const char *path, place at,
+                         param_value *out, jitsvc_error *err);
+/* Checks the numbers that are known. */
+jitsvc_status param_check(const param_spec *spec, const param_value *value, jitsvc_error *err);
+
+/* Appends "1..32", "at least 0" or "at most 1"; nothing without a bound. */
+void param_describe_range(const param_spec *spec, strbuf *out);
+
+/* Fills the type, length and size from text such as "float" or "int2[8]". */
+jitsvc_status constant_parse_type(const char *text, place at, constant_spec *spec,
+                                  jitsvc_error *err);
+/* `spec->bytes` bytes, as the device holds them. The elements of an array that the text does not
+ * reach keep their default. */
+jitsvc_status constant_parse(arena *memory, const constant_spec *spec, const char *text, place at,
+                             const void **out, jitsvc_error *err);
+/* Append "float[4]", and "8, 0, 0, 0". */
+void constant_describe_type(const constant_spec *spec, strbuf *out);
+void constant_describe_value(const constant_spec *spec, const void *value, strbuf *out);
+
+#endif

@@ -1,0 +1,8 @@
+/* Where the plugins that come with jitsvc are. */
+#ifndef PLUGIN_SHIPPED_H
+#define PLUGIN_SHIPPED_H
+
+/* The caller frees it. NULL if they are nowhere to be found. */
+char *shipped_plugin_dir(void);
+
+#endif
