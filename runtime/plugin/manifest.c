@@ -20,8 +20,9 @@ static const struct {
     unsigned kinds; /* of the plugins that may have it */
     const char *const *keys;
 } section_rules[SECTION_TYPES] = {
-    {ALL_KINDS, KEYS("kind", "description", "help", "version", "source", "entry", "backends",
-                     "channels", "width", "height", "split", "exports", "requires")},
+    {ALL_KINDS,
+     KEYS("kind", "description", "help", "version", "source", "entry", "backends", "channels",
+          "width", "height", "split", "exports", "requires", "keeps_geometry")},
     {ALL_KINDS, KEYS("type", "default", "help")},
     {SERVICES, KEYS("type", "default", "min", "max", "help", "unit", "constant", "choices",
                     "format", "arguments")},
@@ -150,6 +151,7 @@ static jitsvc_status check_head_keys(manifest_reader *r)
     } limited[] = {
         {"entry", "pixel and sample services; a [pass] names a kernel", SERVICES & ~KERNELS},
         {"channels", "services", SERVICES},
+        {"keeps_geometry", "services", SERVICES},
         {"width", "`kind = sample`", 1 << PLUGIN_SAMPLE},
         {"height", "`kind = sample`", 1 << PLUGIN_SAMPLE},
         {"split", "`kind = kernel`", KERNELS},
@@ -208,6 +210,9 @@ static jitsvc_status read_head(manifest_reader *r)
         status = check_identifier(r, "entry", entry->value, entry->at);
     if (status == JITSVC_OK)
         status = manifest_backends(r, r->head, &p->backends);
+    if (status == JITSVC_OK)
+        status = ini_bool(ini_find(r->head, "keeps_geometry"), &p->keeps_geometry, r->err);
+    p->keeps_geometry |= p->kind == PLUGIN_PIXEL;
     if (status == JITSVC_OK)
         status = read_names(r, "exports", &p->exports, &p->export_count);
     if (status == JITSVC_OK)

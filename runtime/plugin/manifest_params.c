@@ -29,7 +29,7 @@ static jitsvc_status check_keys_suit_type(manifest_reader *r, const ini_section 
         {"choices", "`type = enum`", type == PARAM_ENUM},
         {"format", "`type = float[]`", type == PARAM_FLOATS},
         {"arguments", "`type = code`", type == PARAM_CODE},
-        {"constant", "numbers, bools and enums", param_width(type) > 0 || type == PARAM_CODE},
+        {"constant", "values, not functions", type != PARAM_FUNCTION},
     };
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < COUNT_OF(keys) && status == JITSVC_OK; i++)

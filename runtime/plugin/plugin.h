@@ -116,7 +116,8 @@ struct plugin {
     const char *name, *description, *help;
     plugin_kind kind;
     unsigned backends;
-    place at; /* the manifest's [plugin] */
+    bool keeps_geometry; /* each output pixel lies where the first input's does */
+    place at;            /* the manifest's [plugin] */
     const char *manifest_text;
     const char *source_path; /* NULL without a source; else what messages call it */
     const char *source_text; /* when it came from memory, not from that path */
