@@ -1,0 +1,47 @@
+/* What the two back ends share, and what each offers to open.c. */
+#ifndef BACKEND_COMMON_H
+#define BACKEND_COMMON_H
+
+#include "backend/toolchain.h"
+
+enum { ALLOC_ALIGN_BYTES = 256, ALLOC_SLACK_BYTES = 64, LAUNCH_MAX_ARGS_BYTES = 32764 };
+
+typedef struct {
+    int64_t grid[3];
+    int threads;         /* in a block */
+    size_t shared_bytes; /* dynamic */
+} launch_limits;
+
+jitsvc_status launch_check(const device *dev, const launch_desc *launch,
+                           const launch_limits *limits, jitsvc_error *err);
+bool launch_is_empty(const launch_desc *launch);
+
+jitsvc_status device_out_of_memory(const device *dev, size_t needed_bytes, size_t free_bytes,
+                                   jitsvc_error *err);
+
+/* The product of the sizes from dimension `first` up to, but not including, `end`. */
+int64_t fft_extent(const fft_desc *fft, int first, int end);
+/* How many elements go into one transform. */
+int64_t fft_points(const fft_desc *fft);
+
+/* The first folder of PATH that holds this program, joined with it; or NULL. The caller frees it.
+ */
+char *program_find(const char *name);
+
+/* Each list is names with a space before and after every one. */
+bool word_listed(const char *list, const char *word, size_t length);
+extern const char builtin_names[], supplied_headers[];
+
+device *cpu_device_open(void);
+jitsvc_status cpu_toolchain_open(toolchain **out, jitsvc_error *err);
+void cpu_describe(strbuf *out);
+
+/* Fails if there is no driver or no GPU. */
+jitsvc_status cuda_device_count(int *out, jitsvc_error *err);
+jitsvc_status cuda_device_open(int ordinal, bool primary, device **out, jitsvc_error *err);
+jitsvc_status cuda_toolchain_open(int arch, toolchain **out, jitsvc_error *err);
+void cuda_describe_devices(strbuf *out);
+void cuda_describe_toolchain(strbuf *out);
+void cuda_describe_fft(strbuf *out);
+
+#endif

@@ -1,0 +1,126 @@
+#include "backend/cpu/workshop.h"
+
+#include "backend/common.h"
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LOG_NAME "compiler.log"
+
+static const char *inside(workshop *w, const char *name)
+{
+    return arena_format(&w->memory, "%s/%s", w->dir, name);
+}
+
+jitsvc_status workshop_open(workshop *w, const char *program, jitsvc_error *err)
+{
+    *w = (workshop){0};
+    workshop_argument(w, program);
+    const char *parents[] = {getenv("TMPDIR"), "/dev/shm", "/tmp"};
+    for (size_t i = 0; i < COUNT_OF(parents) && !w->dir; i++)
+        if (parents[i] && *parents[i])
+            w->dir = mkdtemp(arena_format(&w->memory, "%s/jitsvc-compile-XXXXXX", parents[i]));
+    return w->dir ? JITSVC_OK
+                  : error_errno(err, "/tmp: cannot make a folder to compile in (set TMPDIR)");
+}
+
+void workshop_close(workshop *w)
+{
+    if (w->dir)
+        dir_remove(w->dir);
+    arena_free(&w->memory);
+}
+
+jitsvc_status workshop_put(workshop *w, const char *name, const void *data, size_t bytes,
+                           jitsvc_error *err)
+{
+    return file_write(inside(w, name), data, bytes, err);
+}
+
+void workshop_argument(workshop *w, const char *argument)
+{
+    *PUSH(&w->memory, w->argv, w->argc) = argument;
+}
+
+void workshop_arguments(workshop *w, const char *words)
+{
+    for (char *rest = arena_string(&w->memory, words), *word; (word = strsep(&rest, " "));)
+        if (*word)
+            workshop_argument(w, word);
+}
+
+/* Without what would change the result behind the cache's back, or the wording of messages. */
+static char **compiler_environment(workshop *w)
+{
+    static const char dropped[] =
+        " CPATH CPLUS_INCLUDE_PATH DEPENDENCIES_OUTPUT GCC_COLORS LANGUAGE"
+        " LC_ALL LD_PRELOAD LD_RUN_PATH TMPDIR ";
+    char **kept = NULL;
+    size_t count = 0;
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!word_listed(dropped, *entry, strcspn(*entry, "=")))
+            *PUSH(&w->memory, kept, count) = *entry;
+    *PUSH(&w->memory, kept, count) = "LC_ALL=C";
+    *PUSH(&w->memory, kept, count) = "TMPDIR=.";
+    *PUSH(&w->memory, kept, count) = NULL;
+    return kept;
+}
+
+static int start(workshop *w, pid_t *child)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addchdir_np(&actions, w->dir);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, LOG_NAME, O_WRONLY | O_CREAT, 0600);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+
+    /* The compiler waits for children of its own, whatever the host does about SIGCHLD. */
+    sigset_t none, reset;
+    sigemptyset(&none);
+    sigemptyset(&reset);
+    sigaddset(&reset, SIGCHLD);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &reset);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    workshop_argument(w, NULL);
+    int failure = posix_spawn(child, w->argv[0], &actions, &attributes, (char *const *)w->argv,
+                              compiler_environment(w));
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+jitsvc_status workshop_run(workshop *w, const char *product, strbuf *out, strbuf *log,
+                           jitsvc_error *err)
+{
+    workshop_argument(w, "-o");
+    workshop_argument(w, product);
+    pid_t child;
+    char text[128];
+    int failure = start(w, &child);
+    if (failure)
+        return error_set(err, JITSVC_ERR_DEVICE, "cannot start %s: %s", w->argv[0],
+                         strerror_r(failure, text, sizeof text));
+    /* If the host program reaps children itself, the product alone tells how it went. */
+    int ending = 0;
+    while (waitpid(child, &ending, 0) < 0 && errno == EINTR)
+        continue;
+    if (WIFSIGNALED(ending))
+        return error_set(err, JITSVC_ERR_DEVICE, "%s was stopped by signal %d", w->argv[0],
+                         WTERMSIG(ending));
+    if (ending == 0 && file_exists(inside(w, product)))
+        return file_read(inside(w, product), SIZE_MAX, out, err);
+    jitsvc_status status = file_read(inside(w, LOG_NAME), SIZE_MAX, log, err);
+    return status == JITSVC_OK ? JITSVC_ERR_PLUGIN : status;
+}

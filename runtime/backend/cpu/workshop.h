@@ -1,0 +1,29 @@
+/* A private temporary folder in which the host's compiler is run. */
+#ifndef BACKEND_CPU_WORKSHOP_H
+#define BACKEND_CPU_WORKSHOP_H
+
+#include "base/memory.h"
+#include "base/strbuf.h"
+
+typedef struct {
+    arena memory;
+    const char *dir;
+    const char **argv;
+    size_t argc;
+} workshop;
+
+/* Close it whether this fails or not. */
+jitsvc_status workshop_open(workshop *w, const char *program, jitsvc_error *err);
+void workshop_close(workshop *w);
+
+jitsvc_status workshop_put(workshop *w, const char *name, const void *data, size_t bytes,
+                           jitsvc_error *err);
+void workshop_argument(workshop *w, const char *argument);
+void workshop_arguments(workshop *w, const char *words); /* separated by spaces */
+
+/* Runs the program, and reads the file `product` that it makes. If it ends normally without making
+ * it, that is JITSVC_ERR_PLUGIN, with `err` left for the caller to fill from `log`. */
+jitsvc_status workshop_run(workshop *w, const char *product, strbuf *out, strbuf *log,
+                           jitsvc_error *err);
+
+#endif

@@ -1,0 +1,62 @@
+/* A GPU context, as the files of this folder see it. */
+#ifndef BACKEND_CUDA_CONTEXT_H
+#define BACKEND_CUDA_CONTEXT_H
+
+#include "backend/common.h"
+#include "backend/cuda/driver.h"
+
+#include <pthread.h>
+
+typedef struct {
+    device base;
+    cu_context *context;
+    int gpu, shared_bytes; /* the most that a block can have */
+    bool primary;
+    pthread_mutex_t lock;        /* for its modules' lists of kernels */
+    pthread_mutex_t scale_lock;  /* for the next two */
+    device_module *scale_module; /* for inverse FFTs, loaded by the first */
+    device_kernel *scale;
+} cuda_device;
+
+typedef struct {
+    cu_stream *stream;
+    bool owned;
+    struct cuda_fft_plan *fft_plans; /* a plan's work area serves one stream at a time */
+} cuda_queue;
+
+/* A run of driver calls with one context current. After the first failure the rest are not made. */
+typedef struct {
+    cuda_device *gpu;
+    jitsvc_error *err;
+    jitsvc_status status;
+    bool pushed;
+} cuda_scope;
+
+cuda_scope scope_enter(device *dev, jitsvc_error *err);
+/* Restores the caller's context, and returns how the calls went. */
+jitsvc_status scope_leave(cuda_scope *scope);
+
+/* `scope` is a variable's name. */
+#define SCOPE_CALL(scope, function, ...)                                                           \
+    ((scope).status == JITSVC_OK                                                                   \
+         ? (void)((scope).status = driver_check((scope).gpu->base.label, #function,                \
+                                                driver.function(__VA_ARGS__), (scope).err))        \
+         : (void)0)
+
+/* module.c */
+jitsvc_status cuda_load(device *dev, const void *code, size_t bytes, device_module **out,
+                        jitsvc_error *err);
+void cuda_unload(device *dev, device_module *module);
+jitsvc_status cuda_kernel(device *dev, device_module *module, const char *name, device_kernel **out,
+                          jitsvc_error *err);
+int cuda_registers(device *dev, device_kernel *kernel);
+jitsvc_status cuda_variable(device *dev, device_module *module, const char *symbol, void **out,
+                            jitsvc_error *err);
+jitsvc_status cuda_launch(device *dev, device_queue *queue, const launch_desc *launch,
+                          jitsvc_error *err);
+
+/* fft.c */
+jitsvc_status cuda_fft(device *dev, device_queue *queue, const fft_desc *fft, jitsvc_error *err);
+void cuda_fft_clear(cuda_queue *queue); /* with the context current */
+
+#endif

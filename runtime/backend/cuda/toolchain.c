@@ -1,0 +1,388 @@
+/* NVRTC compiles each unit to LTO-IR, and nvJitLink links them into a cubin. */
+#include "backend/common.h"
+
+#include "backend/cuda/driver.h"
+#include "backend/cuda/install.h"
+#include "backend/cuda/text.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { NVRTC_ERROR_COMPILATION = 6, LINK_INPUT_LTOIR = 3, NVRTC_WITH_CACHE = 1209 };
+
+/* Raising the stack limit would be felt by the whole host program. */
+#define COMPILE_OPTIONS "-std=c++20 -rdc=true -default-device -device-int128 -w"
+#define STACK_OPTION "-modify-stack-limit=false"
+/* A link without -lto takes duplicate symbols in silence, and can crash after one with it. */
+#define LINK_OPTIONS "-lto -optimize-unused-variables -Xptxas=-fmad=false"
+
+/* NVRTC and nvJitLink hand everything over in the same way: its size, then its bytes. */
+typedef struct {
+    int (*size)(void *handle, size_t *bytes);
+    int (*get)(void *handle, char *out);
+} product;
+
+typedef struct {
+    int (*create)(void **program, const char *text, const char *name, int header_count,
+                  const char *const *headers, const char *const *names);
+    int (*compile)(void *program, int option_count, const char *const *options);
+    int (*destroy)(void **program);
+    const char *(*error_name)(int result);
+    int (*arch_count)(int *count);
+    int (*archs)(int *archs);
+    product log, ltoir, ptx;
+} nvrtc_api;
+
+typedef struct {
+    int (*create)(void **link, unsigned option_count, const char *const *options);
+    int (*add)(void *link, int kind, const void *data, size_t bytes, const char *name);
+    int (*complete)(void *link);
+    int (*destroy)(void **link);
+    product log, cubin, ptx;
+} linker_api;
+
+typedef struct {
+    toolchain base;
+    compiler_install install;
+    pthread_mutex_t lock; /* for loading */
+    bool loaded;
+    nvrtc_api nvrtc;
+    linker_api linker;
+} cuda_toolchain;
+
+typedef struct {
+    arena *memory;
+    const char **items;
+    size_t count;
+} text_list;
+
+static void add_text(text_list *list, const char *text)
+{
+    *PUSH(list->memory, list->items, list->count) = text;
+}
+
+static void add_words(text_list *list, const char *words)
+{
+    for (char *rest = arena_string(list->memory, words), *word; (word = strsep(&rest, " "));)
+        if (*word)
+            add_text(list, word);
+}
+
+static int fetch(const product *what, void *handle, strbuf *out)
+{
+    size_t bytes = 0;
+    strbuf_truncate(out, 0);
+    int result = what->size(handle, &bytes);
+    return result == 0 && bytes > 0 ? what->get(handle, strbuf_extend(out, bytes)) : result;
+}
+
+/* They stay loaded: each takes longer to load than a small plugin does to compile. */
+static jitsvc_status load_library(const char *path, const library_symbol *symbols, size_t count,
+                                  void *table, jitsvc_error *err)
+{
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const char *problem = library ? library_resolve(library, symbols, count, table) : dlerror();
+    return problem ? error_set(err, JITSVC_ERR_DEVICE, "cannot load %s: %s", path, problem)
+                   : JITSVC_OK;
+}
+
+static jitsvc_status load_nvrtc(cuda_toolchain *cuda, jitsvc_error *err)
+{
+    static const library_symbol symbols[] = {
+        {"nvrtcCreateProgram", offsetof(nvrtc_api, create)},
+        {"nvrtcCompileProgram", offsetof(nvrtc_api, compile)},
+        {"nvrtcDestroyProgram", offsetof(nvrtc_api, destroy)},
+        {"nvrtcGetErrorString", offsetof(nvrtc_api, error_name)},
+        {"nvrtcGetNumSupportedArchs", offsetof(nvrtc_api, arch_count)},
+        {"nvrtcGetSupportedArchs", offsetof(nvrtc_api, archs)},
+        {"nvrtcGetProgramLogSize", offsetof(nvrtc_api, log.size)},
+        {"nvrtcGetProgramLog", offsetof(nvrtc_api, log.get)},
+        {"nvrtcGetLTOIRSize", offsetof(nvrtc_api, ltoir.size)},
+        {"nvrtcGetLTOIR", offsetof(nvrtc_api, ltoir.get)},
+        {"nvrtcGetPTXSize", offsetof(nvrtc_api, ptx.size)},
+        {"nvrtcGetPTX", offsetof(nvrtc_api, ptx.get)},
+    };
+    /* NVRTC opens its built-ins by name alone, which in a pip install finds them only if loaded. */
+    jitsvc_status status = load_library(cuda->install.builtins, NULL, 0, NULL, err);
+    if (status == JITSVC_OK)
+        status = load_library(cuda->install.nvrtc, symbols, COUNT_OF(symbols), &cuda->nvrtc, err);
+    return status;
+}
+
+/* Its functions carry the version of their signature, and none has changed within a major one. */
+static jitsvc_status load_linker(cuda_toolchain *cuda, jitsvc_error *err)
+{
+    library_symbol symbols[] = {
+        {"Create", offsetof(linker_api, create)},
+        {"AddData", offsetof(linker_api, add)},
+        {"Complete", offsetof(linker_api, complete)},
+        {"Destroy", offsetof(linker_api, destroy)},
+        {"GetErrorLogSize", offsetof(linker_api, log.size)},
+        {"GetErrorLog", offsetof(linker_api, log.get)},
+        {"GetLinkedCubinSize", offsetof(linker_api, cubin.size)},
+        {"GetLinkedCubin", offsetof(linker_api, cubin.get)},
+        {"GetLinkedPtxSize", offsetof(linker_api, ptx.size)},
+        {"GetLinkedPtx", offsetof(linker_api, ptx.get)},
+    };
+    for (size_t i = 0; i < COUNT_OF(symbols); i++)
+        symbols[i].name = arena_format(&cuda->install.memory, "__nvJitLink%s_%d_0", symbols[i].name,
+                                       cuda->install.version / 100);
+    return load_library(cuda->install.linker, symbols, COUNT_OF(symbols), &cuda->linker, err);
+}
+
+/* Appends their names to `list`, and returns whether `arch` is among them. */
+static bool list_archs(const nvrtc_api *nvrtc, int arch, strbuf *list)
+{
+    int count = 0;
+    bool known = false;
+    nvrtc->arch_count(&count);
+    int *archs = mem_alloc(count * sizeof *archs);
+    nvrtc->archs(archs);
+    for (int i = 0; i < count; i++) {
+        strbuf_printf(list, "%ssm_%d", i > 0 ? ", " : "", archs[i]);
+        known = known || archs[i] == arch;
+    }
+    free(archs);
+    return known;
+}
+
+static jitsvc_status load_both(cuda_toolchain *cuda, jitsvc_error *err)
+{
+    strbuf known = {0};
+    jitsvc_status status = load_nvrtc(cuda, err);
+    if (status == JITSVC_OK && !list_archs(&cuda->nvrtc, cuda->base.arch, &known))
+        status = error_set(err, JITSVC_ERR_DEVICE,
+                           "NVRTC %d.%d cannot compile for sm_%d, only for %s; JITSVC_CUDA_DIR can "
+                           "name another version",
+                           cuda->install.version / 100, cuda->install.version % 100,
+                           cuda->base.arch, strbuf_text(&known));
+    strbuf_free(&known);
+    return status == JITSVC_OK ? load_linker(cuda, err) : status;
+}
+
+static jitsvc_status ensure_loaded(cuda_toolchain *cuda, jitsvc_error *err)
+{
+    pthread_mutex_lock(&cuda->lock);
+    jitsvc_status status = cuda->loaded ? JITSVC_OK : load_both(cuda, err);
+    cuda->loaded = status == JITSVC_OK;
+    pthread_mutex_unlock(&cuda->lock);
+    return status;
+}
+
+static int create_program(const nvrtc_api *nvrtc, const unit_source *unit, arena *memory,
+                          void **out)
+{
+    text_list names = {.memory = memory}, texts = {.memory = memory};
+    add_words(&names, supplied_headers);
+    while (texts.count < names.count)
+        add_text(&texts, "");
+    for (size_t i = 0; i < embedded_file_count + unit->header_count; i++) {
+        const source_file *file =
+            i < embedded_file_count ? &embedded_files[i] : &unit->headers[i - embedded_file_count];
+        add_text(&names, file->name);
+        add_text(&texts, file->text);
+    }
+    return nvrtc->create(out, unit->main.text, unit->main.name, (int)names.count, texts.items,
+                         names.items);
+}
+
+static text_list compile_options(const cuda_toolchain *cuda, bool quick, arena *memory)
+{
+    text_list options = {.memory = memory};
+    add_words(&options, COMPILE_OPTIONS " " STACK_OPTION);
+    add_text(&options, arena_format(memory, "-arch=compute_%d", cuda->base.arch));
+    if (!quick)
+        add_text(&options, "-dlto");
+    if (cuda->install.version >= NVRTC_WITH_CACHE) /* using that cache would start the driver */
+        add_words(&options, quick ? "--no-cache -Ofc=max" : "--no-cache");
+    for (size_t i = 0; i < cuda->install.include_dir_count; i++)
+        add_text(&options, arena_format(memory, "-I%s", cuda->install.include_dirs[i]));
+    return options;
+}
+
+static jitsvc_status compile_failed(const nvrtc_api *nvrtc, void *program, int result,
+                                    jitsvc_error *err)
+{
+    strbuf log = {0}, errors = {0};
+    if (program)
+        fetch(&nvrtc->log, program, &log);
+    nvrtc_log_errors(strbuf_text(&log), &errors);
+    jitsvc_status status =
+        result == NVRTC_ERROR_COMPILATION
+            ? error_set(err, JITSVC_ERR_PLUGIN, "%s", strbuf_text(errors.size ? &errors : &log))
+            : error_set(err, JITSVC_ERR_DEVICE, "NVRTC error %d, %s: %s", result,
+                        nvrtc->error_name(result), strbuf_text(&log));
+    strbuf_free(&log);
+    strbuf_free(&errors);
+    return status;
+}
+
+/* A quick compile gives PTX, and the other LTO-IR. */
+static jitsvc_status run_nvrtc(cuda_toolchain *cuda, const unit_source *unit, bool quick,
+                               strbuf *out, jitsvc_error *err)
+{
+    jitsvc_status status = ensure_loaded(cuda, err);
+    if (status != JITSVC_OK)
+        return status;
+    const nvrtc_api *nvrtc = &cuda->nvrtc;
+    arena memory = {0};
+    void *program = NULL;
+    text_list options = compile_options(cuda, quick, &memory);
+    int result = create_program(nvrtc, unit, &memory, &program);
+    if (result == 0)
+        result = nvrtc->compile(program, (int)options.count, options.items);
+    if (result == 0)
+        result = fetch(quick ? &nvrtc->ptx : &nvrtc->ltoir, program, out);
+    if (result != 0)
+        status = compile_failed(nvrtc, program, result, err);
+    if (program)
+        nvrtc->destroy(&program);
+    arena_free(&memory);
+    return status;
+}
+
+static jitsvc_status cuda_compile(toolchain *tools, const unit_source *unit, strbuf *object,
+                                  jitsvc_error *err)
+{
+    return run_nvrtc((cuda_toolchain *)tools, unit, false, object, err);
+}
+
+static jitsvc_status cuda_symbols(toolchain *tools, const unit_source *unit, strbuf *list,
+                                  jitsvc_error *err)
+{
+    strbuf ptx = {0};
+    strbuf_truncate(list, 0);
+    jitsvc_status status = run_nvrtc((cuda_toolchain *)tools, unit, true, &ptx, err);
+    ptx_list_symbols(strbuf_text(&ptx), list);
+    strbuf_free(&ptx);
+    return status;
+}
+
+static text_list link_options(const cuda_toolchain *cuda, const link_desc *link, bool to_ptx,
+                              arena *memory)
+{
+    text_list options = {.memory = memory};
+    add_words(&options, to_ptx ? LINK_OPTIONS " -ptx" : LINK_OPTIONS);
+    if (cuda->install.version >= NVRTC_WITH_CACHE)
+        add_text(&options, "-no-cache");
+    add_text(&options, arena_format(memory, "-arch=sm_%d", cuda->base.arch));
+    for (size_t i = 0; i < link->kernel_count; i++)
+        add_text(&options, arena_format(memory, "-kernels-used=%s", link->kernels[i]));
+    for (size_t i = 0; i < link->variable_count; i++)
+        add_text(&options, arena_format(memory, "-variables-used=%s", link->variables[i]));
+    return options;
+}
+
+static jitsvc_status run_linker(const cuda_toolchain *cuda, const link_desc *link, bool to_ptx,
+                                strbuf *out, jitsvc_error *err)
+{
+    const linker_api *linker = &cuda->linker;
+    arena memory = {0};
+    strbuf log = {0}, errors = {0};
+    void *handle = NULL;
+    text_list options = link_options(cuda, link, to_ptx, &memory);
+    int result = linker->create(&handle, (unsigned)options.count, options.items);
+    if (result != 0)
+        handle = NULL; /* version 12.4 crashes on destroying it */
+    for (size_t i = 0; i < link->object_count && result == 0; i++)
+        result = linker->add(handle, LINK_INPUT_LTOIR, link->objects[i].data, link->objects[i].size,
+                             "unit");
+    jitsvc_status blame = result == 0 ? JITSVC_ERR_PLUGIN : JITSVC_ERR_DEVICE;
+    if (result == 0)
+        result = linker->complete(handle);
+    if (result == 0)
+        result = fetch(to_ptx ? &linker->ptx : &linker->cubin, handle, out);
+    if (handle) {
+        fetch(&linker->log, handle, &log);
+        linker->destroy(&handle);
+    }
+    linker_log_errors(strbuf_text(&log), &errors);
+    jitsvc_status status = result == 0
+                               ? JITSVC_OK
+                               : error_set(err, blame, "cannot link (nvJitLink error %d): %s",
+                                           result, strbuf_text(&errors));
+    strbuf_free(&log);
+    strbuf_free(&errors);
+    arena_free(&memory);
+    return status;
+}
+
+static jitsvc_status cuda_link(toolchain *tools, const link_desc *link, strbuf *code, strbuf *ptx,
+                               jitsvc_error *err)
+{
+    cuda_toolchain *cuda = (cuda_toolchain *)tools;
+    jitsvc_status status = ensure_loaded(cuda, err);
+    if (status == JITSVC_OK)
+        status = run_linker(cuda, link, false, code, err);
+    if (status != JITSVC_OK || !ptx)
+        return status;
+    strbuf loose = {0};
+    status = run_linker(cuda, link, true, &loose, err);
+    strbuf_truncate(ptx, 0);
+    ptx_pin_rounding(strbuf_text(&loose), ptx);
+    strbuf_free(&loose);
+    return status;
+}
+
+static void cuda_toolchain_close(toolchain *tools)
+{
+    cuda_toolchain *cuda = (cuda_toolchain *)tools;
+    if (!cuda)
+        return;
+    pthread_mutex_destroy(&cuda->lock);
+    arena_free(&cuda->install.memory);
+    free(cuda);
+}
+
+static long long file_bytes(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 ? info.st_size : 0;
+}
+
+jitsvc_status cuda_toolchain_open(int arch, toolchain **out, jitsvc_error *err)
+{
+    static const toolchain_ops ops = {cuda_compile, cuda_symbols, cuda_link, cuda_toolchain_close};
+    cuda_toolchain *cuda = mem_alloc(sizeof *cuda);
+    cuda->base = (toolchain){.ops = &ops, .kind = BACKEND_CUDA, .arch = arch};
+    pthread_mutex_init(&cuda->lock, NULL);
+    compiler_install *install = &cuda->install;
+    jitsvc_status status = install_find_compiler(install, err);
+    if (status != JITSVC_OK) {
+        cuda_toolchain_close(&cuda->base);
+        return status;
+    }
+    /* The libraries' sizes tell builds of one version apart, on any machine. */
+    cuda->base.identity = arena_format(
+        &install->memory, "nvrtc %d %lld %lld, sm_%d, " COMPILE_OPTIONS " " LINK_OPTIONS,
+        install->version, file_bytes(install->nvrtc), file_bytes(install->linker), arch);
+    *out = &cuda->base;
+    return JITSVC_OK;
+}
+
+void cuda_describe_toolchain(strbuf *out)
+{
+    toolchain *tools = NULL;
+    jitsvc_error why;
+    if (cuda_toolchain_open(0, &tools, &why) != JITSVC_OK ||
+        load_nvrtc((cuda_toolchain *)tools, &why) != JITSVC_OK ||
+        load_linker((cuda_toolchain *)tools, &why) != JITSVC_OK) {
+        strbuf_printf(out, "NVRTC     %s\n", why.message);
+        cuda_toolchain_close(tools);
+        return;
+    }
+    const cuda_toolchain *cuda = (cuda_toolchain *)tools;
+    const compiler_install *install = &cuda->install;
+    strbuf_printf(out, "NVRTC     %d.%d, %s\n          for ", install->version / 100,
+                  install->version % 100, install->nvrtc);
+    list_archs(&cuda->nvrtc, 0, out);
+    strbuf_printf(out, "\nnvJitLink %s\nheaders   %s\n", install->linker,
+                  install->include_dir_count > 0
+                      ? install->include_dirs[0]
+                      : "none beside NVRTC; plugins need them only for cuda_fp16.h, CUB and the "
+                        "like: `pip install nvidia-cuda-runtime nvidia-cuda-cccl nvidia-cuda-crt`");
+    cuda_toolchain_close(tools);
+}
