@@ -1,0 +1,105 @@
+/* Runs a plan over many files, and survives what they and the plugins do.
+ *
+ * The calling process is the supervisor, and never touches a device. It lists the inputs, decides
+ * what is left to do and hands that to a worker: this program again, started with `worker_argv`.
+ * When the worker dies or overruns, a new one takes the items that were in flight one at a time.
+ *
+ * The caller must ignore SIGPIPE and SIGXFSZ, and for batch_watch() also SIGIO. */
+#ifndef BATCH_BATCH_H
+#define BATCH_BATCH_H
+
+#include "codec/codec.h"
+#include "plan/pipeline.h"
+
+#include <stdatomic.h>
+
+enum { BATCH_DEFAULT_TIMEOUT_SECONDS = 600 };
+
+/* A pipeline, as it was when it was loaded. */
+typedef struct {
+    const plan *plan;
+    const pipeline_paths *paths;
+    const bundle *bundle; /* or NULL */
+    void *handle;         /* the loader's own */
+} batch_job;
+
+/* Loads the pipeline afresh. `close` is called only after an `open` that succeeded. */
+typedef struct {
+    jitsvc_status (*open)(const void *user, batch_job *out, jitsvc_error *err);
+    void (*close)(batch_job *job);
+    const void *user;
+} job_loader;
+
+/* The supervisor and the worker must be given the same. What is not wanted is NULL, false or 0. */
+typedef struct {
+    job_loader loader;
+    const char *pipeline_file, *bundle_file; /* what the loader reads */
+    /* The command line that leads to batch_work(). The word at `link_index` is filled in. */
+    const char *const *worker_argv;
+    size_t link_index;
+
+    const char *const *inputs; /* files, folders or globs; these override the pipeline's */
+    size_t input_count;
+    const char *list_file; /* "-" for standard input */
+    const char *root;
+    const char *shard; /* "I/N" or "auto" */
+    read_options limits;
+
+    const char *devices, *keep_dir;
+    const char *state_dir, *report_file;
+    double timeout_seconds;
+    bool resume, verify, sync, in_place, dry_run, profile;
+} batch_options;
+
+typedef struct {
+    size_t done, failed, pending;
+    size_t skipped;    /* finished by an earlier run */
+    size_t not_images; /* found in a folder, and left alone */
+    double seconds;    /* since the work began */
+} batch_counts;
+
+typedef enum {
+    BATCH_FINISHED,   /* every input was tried */
+    BATCH_REFUSED,    /* the options, the pipeline or a plugin are wrong: nothing ran */
+    BATCH_GAVE_UP,    /* with inputs pending */
+    BATCH_INTERRUPTED /* by `stop` */
+} batch_ending;
+
+typedef struct {
+    batch_ending ending;
+    batch_counts counts;
+    bool files_missing; /* the table or the report could not be written */
+} batch_outcome;
+
+typedef enum {
+    SAY_ERROR,
+    SAY_WARNING,
+    SAY_NOTE,    /* what a quiet run leaves out */
+    SAY_PROFILE, /* several lines */
+    SAY_PLANNED  /* what a dry run would do with one input */
+} say_kind;
+
+/* All are called on the caller's thread. */
+typedef struct {
+    void (*say)(void *user, say_kind kind, const char *text);
+    void (*progress)(void *user, const batch_counts *counts); /* often */
+    void (*ended)(void *user, const batch_outcome *outcome);
+    void *user;
+    const atomic_int *stop; /* becomes non-zero, perhaps in a signal handler */
+} batch_events;
+
+batch_outcome batch_run(const batch_options *options, const batch_events *events);
+/* Runs again whenever the pipeline, a plugin or an input changes, until `stop`. */
+batch_ending batch_watch(const batch_options *options, const batch_events *events);
+
+/* The worker's side. `link` is the word that the supervisor filled in. It returns when the
+ * supervisor has no more work. Without `tidy` the devices are left for the end of the process to
+ * release, which is much quicker; the caller must then leave by _exit(). */
+jitsvc_status batch_work(const batch_options *options, const char *link, bool tidy,
+                         jitsvc_error *err);
+
+/* Joins the tables, or the reports, that shards wrote. */
+jitsvc_status batch_merge(const char *const *paths, size_t count, const char *output,
+                          const reporter *warnings, jitsvc_error *err);
+
+#endif

@@ -1,0 +1,29 @@
+/* A run's place in the state folder: a journal of its own, and a locked note of where its temporary
+ * files may be. A note that nobody holds a lock on is a dead run's, and the next run clears up. */
+#ifndef BATCH_CLAIM_H
+#define BATCH_CLAIM_H
+
+#include "base/strbuf.h"
+#include "batch/shard.h"
+
+typedef struct {
+    char tag[17];       /* in the names of this run's temporary files */
+    strbuf note;        /* host, tag and folders, each ending in a NUL */
+    char *journal_path; /* NULL while the state folder is not in use */
+    char *note_path, *dir;
+    char *existing_dir; /* the deepest folder above the state folder that was there before */
+    int note_fd;
+} claim;
+
+void claim_begin(claim *c);
+/* Says that temporary files may appear in `dir`, and with `nested` anywhere under it. */
+void claim_add_folder(claim *c, const char *dir, bool nested);
+/* Clears up after dead runs, and takes a journal that no live one has. After a failure the run can
+ * go on without. */
+jitsvc_status claim_take(claim *c, const char *state_dir, shard part, jitsvc_error *err);
+/* Removes this run's temporary files, once its worker is dead. */
+void claim_sweep(const claim *c);
+/* A run that recorded nothing leaves no folder behind. Harmless on a zeroed claim. */
+void claim_release(claim *c);
+
+#endif

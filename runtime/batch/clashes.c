@@ -1,0 +1,233 @@
+/* Every shard checks the whole batch, so this works on names, and opens a file only in doubt. */
+#include "base/file.h"
+#include "base/text.h"
+#include "batch/listing.h"
+#include "batch/paths.h"
+#include "batch/round.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_PAGE_DIGITS = 7 };
+
+typedef struct {
+    round_state *round;
+    size_t output_count;
+    digest_map written;   /* each output's first file, to item * output_count + output */
+    digest_map linked;    /* what inputs that are links lead to, to the item */
+    digest_map job_files; /* to the offset in the round's job_files */
+    folder_cache folder, *output_folders;
+    strbuf path;
+} checker;
+
+static bool will_run(const input_item *item)
+{
+    return item->state != ITEM_NOT_IMAGE && item->state != ITEM_OUTPUT &&
+           (item->state != ITEM_FAILED || item->failed_before);
+}
+
+static void remember_target(checker *c, digest_map *map, const char *path, size_t value)
+{
+    char *real = path_real(path);
+    map_put(map, path_identity(&c->folder, real), value);
+    free(real);
+}
+
+static void remember_sources(checker *c)
+{
+    const round_state *r = c->round;
+    for (size_t i = 0; i < r->inputs.count; i++)
+        if (r->inputs.items[i].is_link && will_run(&r->inputs.items[i]))
+            remember_target(c, &c->linked, r->inputs.items[i].path, i);
+    for (size_t at = 0; at < r->job_files.size; at += strlen(r->job_files.data + at) + 1) {
+        remember_target(c, &c->job_files, r->job_files.data + at, at);
+        map_put(&c->job_files, path_identity(&c->folder, r->job_files.data + at), at);
+    }
+}
+
+/* The item that reads the file, or NULL. */
+static const input_item *reader_of(const checker *c, digest identity)
+{
+    const input_list *inputs = &c->round->inputs;
+    size_t index = map_get(&inputs->by_identity, identity);
+    if (index == MAP_MISSING || !will_run(&inputs->items[index]))
+        index = map_get(&c->linked, identity);
+    return index == MAP_MISSING ? NULL : &inputs->items[index];
+}
+
+static jitsvc_status refuse_twice(const input_item *first, const input_item *second,
+                                  const char *path, jitsvc_error *err)
+{
+    if (first == second)
+        return error_set(err, JITSVC_ERR_USAGE, "%s: two outputs would both be written to %s",
+                         first->path, path);
+    return error_set(err, JITSVC_ERR_USAGE,
+                     "%s and %s would both be written to %s; expected an output that tells them "
+                     "apart: a folder, or a template with {dir}, {stem} or {ext}",
+                     first->path, second->path, path);
+}
+
+static jitsvc_status refuse_overwrite(const checker *c, const input_item *writer,
+                                      const input_item *reader, jitsvc_error *err)
+{
+    if (writer != reader)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "%s: its output would overwrite %s, which is another input", writer->path,
+                         reader->path);
+    if (!c->round->options->in_place)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "%s: would be overwritten by its own output; --in-place allows that",
+                         writer->path);
+    return JITSVC_OK;
+}
+
+static jitsvc_status check_not_needed(const checker *c, const char *path, digest identity,
+                                      jitsvc_error *err)
+{
+    if (map_get(&c->job_files, identity) == MAP_MISSING)
+        return JITSVC_OK;
+    return error_set(err, JITSVC_ERR_USAGE,
+                     "%s: is an output, and also a file that the pipeline reads", path);
+}
+
+/* Names cannot show a hard link, or a file system that ignores letter case. */
+static bool is_own_input(const checker *c, const input_item *item, const output_name *output)
+{
+    const char *from = path_name(item->path), *to = path_name(c->path.data);
+    bool in_doubt = !output->varies || (text_same(from, to) && strcmp(from, to) != 0);
+    return in_doubt && path_same_file(c->path.data, item->path);
+}
+
+static jitsvc_status check_output(checker *c, size_t index, size_t k, jitsvc_error *err)
+{
+    const job *j = &c->round->job;
+    input_item *items = c->round->inputs.items, *item = &items[index];
+    naming_expand(&j->outputs[k], item->name, job_first_page(j), &c->path);
+    digest identity = path_identity(&c->output_folders[k], c->path.data);
+    size_t other = map_put(&c->written, identity, index * c->output_count + k);
+    if (other != MAP_MISSING)
+        return refuse_twice(&items[other / c->output_count], item, c->path.data, err);
+
+    const input_item *reader = reader_of(c, identity);
+    item->in_place |= reader == item;
+    if (!reader && is_own_input(c, item, &j->outputs[k]))
+        reader = item;
+    jitsvc_status status = reader ? refuse_overwrite(c, item, reader, err) : JITSVC_OK;
+    return status == JITSVC_OK ? check_not_needed(c, c->path.data, identity, err) : status;
+}
+
+static bool has_page(const checker *c, const input_item *item, size_t page)
+{
+    image_reader *reader;
+    if (image_open(item->path, &c->round->options->limits, &reader, NULL) != JITSVC_OK)
+        return false;
+    bool has = page < image_page_count(reader);
+    image_close(reader);
+    return has;
+}
+
+/* The item that would write `path` if the digits from `start` to `end` were a later page's
+ * number: the one whose first file has a 0 there. */
+static input_item *writer_of_page(checker *c, const char *path, const char *start, const char *end)
+{
+    if (*start == '0' || end - start > MAX_PAGE_DIGITS)
+        return NULL;
+    strbuf_truncate(&c->path, 0);
+    strbuf_printf(&c->path, "%.*s0%s", (int)(start - path), path, end);
+    size_t found = map_get(&c->written, path_identity(&c->folder, c->path.data)), page = 0;
+    if (found == MAP_MISSING)
+        return NULL;
+    for (const char *digit = start; digit < end; digit++)
+        page = 10 * page + (*digit - '0');
+    input_item *item = &c->round->inputs.items[found / c->output_count];
+    naming_expand(&c->round->job.outputs[found % c->output_count], item->name, page, &c->path);
+    bool same =
+        digest_equal(path_identity(&c->folder, c->path.data), path_identity(&c->folder, path));
+    return same && has_page(c, item, page) ? item : NULL;
+}
+
+/* The item that would write one of its later pages to `path`, or NULL. */
+static input_item *later_page_at(checker *c, const char *path)
+{
+    input_item *item = NULL;
+    for (const char *run = path_name(path), *end; *run && !item; run = end + (*end != '\0')) {
+        end = run + strspn(run, "0123456789");
+        for (const char *cut = run; cut < end && !item; cut++) {
+            item = writer_of_page(c, path, cut, end);
+            if (!item && cut > run)
+                item = writer_of_page(c, path, run, cut);
+        }
+    }
+    return item;
+}
+
+/* With {stem}{page}, page 10 of a.tif and page 0 of a1.tif are both a10. */
+static jitsvc_status check_later_pages(checker *c, const input_item *item, jitsvc_error *err)
+{
+    input_item *writer = later_page_at(c, item->path);
+    jitsvc_status status = writer ? refuse_overwrite(c, writer, item, err) : JITSVC_OK;
+    strbuf first = {0};
+    for (size_t k = 0; k < c->output_count && status == JITSVC_OK; k++) {
+        naming_expand(&c->round->job.outputs[k], item->name, 0, &first);
+        if ((writer = later_page_at(c, first.data)))
+            status = refuse_twice(writer, item, first.data, err);
+    }
+    strbuf_free(&first);
+    return status;
+}
+
+static jitsvc_status check_listing(checker *c, const char *path, const char *what,
+                                   jitsvc_error *err)
+{
+    if (!path || listing_is_stream(path))
+        return JITSVC_OK;
+    if (dir_exists(path) || !*path_name(path))
+        return error_set(err, JITSVC_ERR_USAGE, "%s: is a folder, expected a file for the %s", path,
+                         what);
+    const char *list = c->round->options->list_file;
+    digest identity = path_identity(&c->folder, path);
+    if (reader_of(c, identity) || (list && path_same_file(path, list)))
+        return error_set(err, JITSVC_ERR_USAGE, "%s: is the %s, and also an input", path, what);
+    if (map_put(&c->written, identity, 0) != MAP_MISSING)
+        return error_set(err, JITSVC_ERR_USAGE, "%s: is the %s, and also another output", path,
+                         what);
+    return check_not_needed(c, path, identity, err);
+}
+
+static jitsvc_status check_all(checker *c, jitsvc_error *err)
+{
+    const round_state *r = c->round;
+    const input_item *items = r->inputs.items;
+    jitsvc_status status = JITSVC_OK;
+    bool paged = false;
+    for (size_t k = 0; k < c->output_count; k++)
+        paged = paged || (r->job.outputs[k].paged && r->job.loaded.paths->page < 0);
+    for (size_t i = 0; i < r->inputs.count && status == JITSVC_OK; i++)
+        for (size_t k = 0; will_run(&items[i]) && k < c->output_count && status == JITSVC_OK; k++)
+            status = check_output(c, i, k, err);
+    for (size_t i = 0; paged && i < r->inputs.count && status == JITSVC_OK; i++)
+        if (will_run(&items[i]))
+            status = check_later_pages(c, &items[i], err);
+    if (status == JITSVC_OK)
+        status = check_listing(c, r->table_file, "table", err);
+    if (status == JITSVC_OK)
+        status = check_listing(c, r->report_file, "report", err);
+    return status;
+}
+
+jitsvc_status round_check_clashes(round_state *r, jitsvc_error *err)
+{
+    checker c = {.round = r, .output_count = r->job.plan->output_count};
+    c.output_folders = mem_alloc(c.output_count * sizeof *c.output_folders);
+    remember_sources(&c);
+    jitsvc_status status = check_all(&c, err);
+    for (size_t k = 0; k < c.output_count; k++)
+        folder_cache_free(&c.output_folders[k]);
+    free(c.output_folders);
+    folder_cache_free(&c.folder);
+    map_free(&c.written);
+    map_free(&c.linked);
+    map_free(&c.job_files);
+    strbuf_free(&c.path);
+    return status;
+}

@@ -1,0 +1,412 @@
+/* Feeds the worker, watches its clock, and finds the culprit when it dies. */
+#include "base/threads.h"
+#include "batch/round.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+enum {
+    WINDOW_ITEMS = 2048,  /* sent ahead, so that no lane waits for the supervisor */
+    NAP_FROM_ITEMS = 512, /* with this many still to come, results are gathered in bunches */
+    NAP_MS = 4,
+    TICK_MS = 25,
+    SIZE_SAMPLES = 16,
+    MAX_IDLE_DEATHS = 3,
+    /* After this many faults in a row, the plugin may fault on everything; PROBES items from all
+     * over the batch then decide. One that has worked before gets more patience. */
+    FIRST_FAULTS = 3,
+    LATER_FAULTS = 50,
+    PROBES = 5
+};
+
+#define SETUP_SECONDS 1800.0 /* the least that starting up or compiling is allowed */
+#define GRACE_SECONDS 2.0    /* for items in flight to finish after a stop */
+
+typedef struct {
+    unsigned turn;
+    double seconds;
+} lane_clock;
+
+typedef struct {
+    round_state *round;
+    child *worker;
+    jitsvc_error *err;
+    batch_ending ending;
+    double began, last_tick, limit_seconds;
+
+    size_t cursor, outstanding;
+    size_t *alone, alone_count; /* a stack of the items to run one at a time */
+    size_t crowded_count, fault_streak, idle_deaths;
+
+    /* Of the worker's present round. */
+    bool begun, ready, ending_sent, ended;
+    const input_item *solo; /* the item that is running alone */
+    double unready_seconds, stopping_seconds;
+    lane_clock clocks[MAX_LANES];
+    char cause[1024]; /* why the worker must go, or "" */
+} dispatcher;
+
+static bool any_success(const dispatcher *d)
+{
+    return d->round->counts.done + d->round->counts.skipped > 0;
+}
+
+/* Starts nothing more. The first reason given stands. */
+static void wind_up(dispatcher *d, batch_ending ending, const char *why)
+{
+    if (d->ending == BATCH_FINISHED) {
+        d->ending = ending;
+        error_write(d->err, JITSVC_ERR_FAULT, NOWHERE, "%s", why);
+    }
+    if (d->worker->board)
+        d->worker->board->stopping = true;
+}
+
+static void refuse(dispatcher *d, const char *why)
+{
+    wind_up(d, d->round->counts.done || d->fault_streak ? BATCH_GAVE_UP : BATCH_REFUSED, why);
+}
+
+static void run_alone(dispatcher *d, size_t index)
+{
+    d->round->inputs.items[index].state = ITEM_SUSPECT;
+    *PUSH(NULL, d->alone, d->alone_count) = index;
+}
+
+static uint64_t estimate_input_bytes(const round_state *r)
+{
+    size_t stride = r->counts.pending / SIZE_SAMPLES + 1, seen = 0, samples = 0;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < r->inputs.count; i++) {
+        file_stamp stamp;
+        if (r->inputs.items[i].state == ITEM_PENDING && seen++ % stride == 0 &&
+            stamp_take(r->inputs.items[i].path, &stamp))
+            bytes += stamp.bytes, samples++;
+    }
+    return samples ? bytes / samples * r->counts.pending : 0;
+}
+
+static void begin(dispatcher *d)
+{
+    const round_state *r = d->round;
+    jitsvc_error err;
+    if (child_start(d->worker, r->options, &err) != JITSVC_OK) {
+        refuse(d, err.message);
+        return;
+    }
+    round_order order = {r->job.whole, r->counts.pending, estimate_input_bytes(r),
+                         .last = !r->sup->outdated};
+    wire_put(&d->worker->orders, MESSAGE_BEGIN, &order, sizeof order, r->claim.tag,
+             r->claim.journal_path ? r->claim.journal_path : "", NULL);
+    d->worker->board->stopping = d->worker->at_rest = false;
+    d->begun = true;
+    d->ready = d->ending_sent = false;
+    d->unready_seconds = 0;
+    memset(d->clocks, 0, sizeof d->clocks);
+}
+
+static void send_item(dispatcher *d, size_t index, bool traced)
+{
+    const input_list *inputs = &d->round->inputs;
+    input_item *item = &inputs->items[index];
+    item_order order = {inputs->roots[item->root].job, index, traced, item->in_place};
+    wire_put(&d->worker->orders, MESSAGE_ITEM, &order, sizeof order, item->path, item->name, NULL);
+    item->state = ITEM_SENT;
+    d->outstanding++;
+}
+
+static void feed(dispatcher *d)
+{
+    const input_list *inputs = &d->round->inputs;
+    if (d->ending != BATCH_FINISHED || !d->round->counts.pending) {
+        if (!d->ending_sent)
+            wire_put(&d->worker->orders, MESSAGE_END, NULL, 0, NULL);
+        d->ending_sent = true;
+    } else if (d->alone_count && !d->outstanding) {
+        size_t index = d->alone[--d->alone_count];
+        d->solo = &inputs->items[index];
+        send_item(d, index, true);
+    } else if (!d->solo) {
+        for (; d->cursor < inputs->count && d->outstanding < WINDOW_ITEMS; d->cursor++)
+            if (inputs->items[d->cursor].state == ITEM_PENDING)
+                send_item(d, d->cursor, false);
+    }
+}
+
+static void take_result(dispatcher *d, reply head, const char *text)
+{
+    round_state *r = d->round;
+    if (head.index >= r->inputs.count || r->inputs.items[head.index].state != ITEM_SENT)
+        return;
+    input_item *item = &r->inputs.items[head.index];
+    bool was_alone = d->solo || d->worker->board->lane_count == 1;
+    bool pipelines_fault = head.status == JITSVC_ERR_PLUGIN || head.status == JITSVC_ERR_DEVICE;
+    d->outstanding--;
+    d->solo = NULL;
+    d->idle_deaths = 0;
+    if (head.status == JITSVC_OK) {
+        round_complete(r, item, ITEM_DONE, text);
+        d->fault_streak = 0;
+    } else if (pipelines_fault && !r->counts.done) {
+        item->state = ITEM_PENDING;
+        wind_up(d, BATCH_REFUSED, text);
+    } else if (head.status == JITSVC_ERR_MEMORY && !was_alone) {
+        item->state = ITEM_CROWDED;
+        d->crowded_count++;
+    } else {
+        round_fail(r, item, text);
+    }
+}
+
+static void take_ready(dispatcher *d, const char *devices)
+{
+    supervisor *sup = d->round->sup;
+    const char *asked = sup->options->devices;
+    if (!sup->device_named && (!asked || strcmp(asked, "auto") == 0))
+        supervisor_say(sup, SAY_NOTE, "running on %s", devices);
+    sup->device_named = d->ready = true;
+}
+
+static void take_stale(dispatcher *d)
+{
+    d->round->stale = true;
+    wind_up(d, d->round->sup->outdated ? BATCH_INTERRUPTED : BATCH_GAVE_UP,
+            "the pipeline, a plugin or a reference file changed during the run; stopping, so as "
+            "not to mix the results of two versions");
+}
+
+static void take_replies(dispatcher *d)
+{
+    for (message m; inbox_next(&d->worker->replies, &m);) {
+        reply head;
+        wire_take(&m, &head, sizeof head);
+        const char *text = wire_take_text(&m);
+        if (m.kind == MESSAGE_RESULT)
+            take_result(d, head, text);
+        else if (m.kind == MESSAGE_READY)
+            take_ready(d, text);
+        else if (m.kind == MESSAGE_WARNING)
+            report_warning(&d->round->sup->warnings, "%s", text);
+        else if (m.kind == MESSAGE_REFUSED)
+            refuse(d, text);
+        else if (m.kind == MESSAGE_STALE)
+            take_stale(d);
+        else if (m.kind == MESSAGE_FAULT && !*d->cause)
+            snprintf(d->cause, sizeof d->cause, "faulted (%s)", text);
+        else if (m.kind == MESSAGE_ENDED)
+            d->ended = d->worker->at_rest = true;
+        if (m.kind == MESSAGE_ENDED && *text && d->ending != BATCH_REFUSED)
+            supervisor_say(d->round->sup, SAY_PROFILE, "%s", text);
+    }
+}
+
+static size_t lanes_in_use(const board *b)
+{
+    size_t count = b->lane_count;
+    return count < MAX_LANES ? count : MAX_LANES;
+}
+
+/* Time is added up tick by tick, so that a job that was suspended has not overrun when it wakes. */
+static void watch_clocks(dispatcher *d)
+{
+    double now = clock_seconds(), passed = fmin(now - d->last_tick, 0.25);
+    double setup_limit = fmax(d->limit_seconds, SETUP_SECONDS);
+    d->last_tick = now;
+    d->round->counts.seconds = now - d->began;
+    for (size_t i = 0; i < lanes_in_use(d->worker->board) && !*d->cause; i++) {
+        const lane_post *post = &d->worker->board->lanes[i];
+        lane_clock *clock = &d->clocks[i];
+        lane_phase phase = post->phase;
+        unsigned turn = post->turn;
+        bool runs = turn == clock->turn && phase != PHASE_IDLE && phase != PHASE_WAITING;
+        *clock = (lane_clock){turn, runs ? clock->seconds + passed : 0};
+        double limit = phase == PHASE_COMPILING ? setup_limit : d->limit_seconds;
+        if (clock->seconds > limit)
+            snprintf(d->cause, sizeof d->cause, "timed out after %g s (--timeout)", limit);
+    }
+    d->unready_seconds += d->ready ? 0 : passed;
+    d->stopping_seconds += d->ending == BATCH_FINISHED ? 0 : passed;
+    if (d->unready_seconds > setup_limit)
+        snprintf(d->cause, sizeof d->cause, "did not start within %g s", setup_limit);
+}
+
+/* Halves, then quarters, then eighths of the way through, after the very end. */
+static void send_probe(dispatcher *d, size_t number)
+{
+    static const double places[PROBES] = {1, 0.5, 0.25, 0.75, 0.125};
+    const input_list *inputs = &d->round->inputs;
+    size_t start = (size_t)(places[number] * (inputs->count - 1));
+    for (size_t i = 0; i < inputs->count; i++) {
+        size_t index = (start + inputs->count - i) % inputs->count;
+        if (inputs->items[index].state == ITEM_PENDING) {
+            run_alone(d, index);
+            return;
+        }
+    }
+}
+
+static void count_fault(dispatcher *d, const char *service)
+{
+    size_t patience = any_success(d) ? LATER_FAULTS : FIRST_FAULTS;
+    if (++d->fault_streak < patience || !d->round->counts.pending)
+        return;
+    if (d->fault_streak < patience + PROBES) {
+        send_probe(d, d->fault_streak - patience);
+        return;
+    }
+    char *why = mem_format("giving up: service '%s' failed on %zu inputs in a row, taken from all "
+                           "over the batch",
+                           service, d->fault_streak);
+    wind_up(d, BATCH_GAVE_UP, why);
+    free(why);
+}
+
+static void convict(dispatcher *d, input_item *item, lane_post *post)
+{
+    static const char *const doing[] = {[PHASE_COMPILING] = "compiling for it",
+                                        [PHASE_READING] = "reading it",
+                                        [PHASE_RUNNING] = "converting it",
+                                        [PHASE_WRITING] = "writing its output"};
+    unsigned phase = post->phase;
+    post->step[sizeof post->step - 1] = post->service[sizeof post->service - 1] = '\0';
+    bool in_service = phase == PHASE_RUNNING && *post->service;
+    char *why;
+    if (!in_service)
+        why = mem_format("%s %s",
+                         phase < COUNT_OF(doing) && doing[phase] ? doing[phase] : "the worker",
+                         d->cause);
+    else if (strcmp(post->step, post->service) == 0)
+        why = mem_format("service '%s' %s", post->service, d->cause);
+    else
+        why = mem_format("service '%s' in step '%s' %s", post->service, post->step, d->cause);
+    round_fail(d->round, item, why);
+    free(why);
+    if (in_service)
+        count_fault(d, post->service);
+}
+
+/* What the worker had not answered for goes back in line. */
+static void recall_items(dispatcher *d)
+{
+    const input_list *inputs = &d->round->inputs;
+    for (size_t i = inputs->count; i-- > 0;) {
+        if (inputs->items[i].state == ITEM_SENT) {
+            inputs->items[i].state = ITEM_PENDING;
+            d->cursor = i < d->cursor ? i : d->cursor;
+        }
+    }
+    d->outstanding = 0;
+    d->solo = NULL;
+}
+
+static void dismiss_worker(dispatcher *d)
+{
+    int status = child_kill(d->worker);
+    take_replies(d);
+    claim_sweep(&d->round->claim);
+    d->begun = false;
+    if (!*d->cause && WIFSIGNALED(status))
+        snprintf(d->cause, sizeof d->cause, "crashed (%s)", strsignal(WTERMSIG(status)));
+    else if (!*d->cause)
+        snprintf(d->cause, sizeof d->cause, "crashed (exit status %d)", WEXITSTATUS(status));
+}
+
+static void hold_inquest(dispatcher *d)
+{
+    const input_list *inputs = &d->round->inputs;
+    const input_item *solo = d->solo;
+    size_t in_flight = 0;
+    recall_items(d);
+    for (size_t i = 0; i < lanes_in_use(d->worker->board); i++) {
+        lane_post *post = &d->worker->board->lanes[i];
+        size_t index = post->item;
+        if (post->phase == PHASE_IDLE || index >= inputs->count ||
+            inputs->items[index].state != ITEM_PENDING)
+            continue;
+        in_flight++;
+        if (&inputs->items[index] == solo)
+            convict(d, &inputs->items[index], post);
+        else
+            run_alone(d, index);
+    }
+    if (in_flight && !solo)
+        supervisor_say(d->round->sup, SAY_NOTE,
+                       "the worker %s; retrying the %zu in flight one at a time", d->cause,
+                       in_flight);
+    if (!in_flight && d->round->counts.pending && ++d->idle_deaths >= MAX_IDLE_DEATHS) {
+        char *why = mem_format("giving up: with no input in hand, the worker %s", d->cause);
+        wind_up(d, BATCH_GAVE_UP, why);
+        free(why);
+    }
+}
+
+/* A new worker, since the old one's lanes still hold their pools. */
+static void make_room_for_crowded(dispatcher *d)
+{
+    const input_list *inputs = &d->round->inputs;
+    dismiss_worker(d);
+    for (size_t i = inputs->count; i-- > 0;)
+        if (inputs->items[i].state == ITEM_CROWDED)
+            run_alone(d, i);
+    d->crowded_count = 0;
+}
+
+static void check_for_stop(dispatcher *d)
+{
+    const supervisor *sup = d->round->sup;
+    if (d->ending != BATCH_FINISHED || !d->round->counts.pending)
+        return;
+    d->round->stale = sup->outdated && sup->outdated(sup->user);
+    if (supervisor_stopping(sup) || d->round->stale)
+        wind_up(d, BATCH_INTERRUPTED, "");
+}
+
+static void tick(dispatcher *d)
+{
+    const batch_events *events = d->round->sup->events;
+    feed(d);
+    bool nap = d->outstanding > NAP_FROM_ITEMS && d->ready && !d->ending_sent;
+    bool alive = child_exchange(d->worker, nap ? NAP_MS : TICK_MS, nap);
+    take_replies(d);
+    watch_clocks(d);
+    events->progress(events->user, &d->round->counts);
+    if (d->ended)
+        return;
+    if (!alive || *d->cause) {
+        dismiss_worker(d);
+        hold_inquest(d);
+    } else if (d->stopping_seconds > GRACE_SECONDS) {
+        dismiss_worker(d);
+    } else if (d->crowded_count && d->crowded_count == d->round->counts.pending) {
+        make_room_for_crowded(d);
+    }
+    *d->cause = '\0';
+}
+
+batch_ending round_dispatch(round_state *r, jitsvc_error *err)
+{
+    double timeout = r->options->timeout_seconds, now = clock_seconds();
+    dispatcher d = {.round = r,
+                    .worker = &r->sup->worker,
+                    .err = err,
+                    .began = now,
+                    .last_tick = now,
+                    .limit_seconds = timeout > 0 ? timeout : BATCH_DEFAULT_TIMEOUT_SECONDS};
+    for (size_t i = 0; d.worker->board && i < MAX_WARNED_OUTPUTS; i++)
+        d.worker->board->clip_warned[i] = false;
+    while (!d.ended) {
+        check_for_stop(&d);
+        if (!d.begun && d.ending == BATCH_FINISHED && r->counts.pending)
+            begin(&d);
+        if (!d.begun)
+            break;
+        tick(&d);
+    }
+    free(d.alone);
+    if (d.ending == BATCH_REFUSED && r->counts.done)
+        return BATCH_GAVE_UP;
+    return d.ending == BATCH_INTERRUPTED && !r->counts.pending ? BATCH_FINISHED : d.ending;
+}

@@ -1,0 +1,45 @@
+/* The output files of one input. They are written under temporary names, and take their own only
+ * once all are complete. */
+#ifndef BATCH_DRAFTS_H
+#define BATCH_DRAFTS_H
+
+#include "base/file.h"
+#include "batch/job.h"
+#include "batch/record.h"
+
+typedef struct {
+    write_options options;
+    image_writer *writer; /* of the file being written */
+    size_t next_file;
+} draft_output;
+
+/* The caller sets the first three; the rest start zeroed. */
+typedef struct {
+    const job *job;
+    const char *tag;
+    reporter warnings;
+
+    const char *name;
+    size_t end_page;
+    draft_output *outputs;
+    sink_spec *sinks;
+    staged_file *files; /* in a record's order */
+    file_stamp *stamps;
+    size_t file_count;
+} drafts;
+
+/* Chooses formats for `page_count` pages of the input, whose path below its root is `name`. The
+ * caller calls drafts_discard() whatever the result. */
+jitsvc_status drafts_begin(drafts *d, const image_reader *input, const char *name,
+                           size_t page_count, jitsvc_error *err);
+/* Every page of every output is written between these two. */
+jitsvc_status drafts_open_page(drafts *d, size_t output, size_t page, image_writer **out,
+                               jitsvc_error *err);
+jitsvc_status drafts_close_page(drafts *d, size_t output, size_t page, jitsvc_error *err);
+/* A file that replaces `replaced` (if not NULL) goes last, so that an input outlives any kill that
+ * leaves its outputs incomplete. */
+jitsvc_status drafts_commit(drafts *d, const char *replaced, bool sync, jitsvc_error *err);
+/* Removes what was not committed, and makes `d` ready for the next input. */
+void drafts_discard(drafts *d);
+
+#endif

@@ -1,0 +1,63 @@
+/* The inputs of a batch, in order: arguments as they were given, and what each one finds sorted by
+ * the bytes of its path. */
+#ifndef BATCH_INPUTS_H
+#define BATCH_INPUTS_H
+
+#include "batch/batch.h"
+#include "batch/digest_map.h"
+
+typedef enum {
+    ITEM_PENDING,
+    ITEM_SENT,    /* to the worker */
+    ITEM_SUSPECT, /* in flight when a worker died: to be run alone */
+    ITEM_CROWDED, /* ran out of memory beside others: likewise, at the end */
+    ITEM_DONE,
+    ITEM_SKIPPED, /* done by an earlier run */
+    ITEM_FAILED,
+    ITEM_NOT_IMAGE,
+    ITEM_OUTPUT,   /* no input at all, but something that this job writes */
+    ITEM_ELSEWHERE /* another shard's */
+} item_state;
+
+typedef struct {
+    const char *path;
+    const char *name;  /* its path below its root */
+    const char *error; /* once it has failed */
+    uint64_t spooled;  /* once it is done or skipped: where its record is in the spool */
+    uint32_t root;
+    uint8_t state;  /* an item_state */
+    bool found : 1; /* in a folder or by a glob, not named */
+    bool is_link : 1;
+    bool in_place : 1;      /* one of its outputs replaces it */
+    bool failed_before : 1; /* in an earlier round, which said so */
+} input_item;
+
+/* What {dir} and shards are relative to. */
+typedef struct {
+    const char *real;
+    digest job; /* stands for this folder and the names of the outputs in the journal */
+} input_root;
+
+typedef struct {
+    arena memory;
+    input_item *items;
+    size_t count;
+    input_root *roots;
+    size_t root_count;
+    digest_map by_identity; /* path_identity() to index */
+    const char *prefix;     /* the pipeline's folder, where the inputs came from there; or "" */
+} input_list;
+
+/* Reads --list: one path a line, or separated by NULs. In `out` each ends with a NUL. */
+jitsvc_status inputs_read_list(const char *path, strbuf *out, jitsvc_error *err);
+/* `listed` is what that gave. Items start as ITEM_PENDING, ITEM_NOT_IMAGE or ITEM_FAILED. The
+ * caller calls inputs_free() whatever the result. */
+jitsvc_status inputs_find(const batch_options *options, const pipeline_paths *paths,
+                          const strbuf *listed, const reporter *warnings, input_list *out,
+                          jitsvc_error *err);
+void inputs_free(input_list *list);
+
+/* The path as the command line or the pipeline spells it, so the same from any working folder. */
+const char *inputs_spelling(const input_list *list, const input_item *item);
+
+#endif

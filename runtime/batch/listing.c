@@ -1,0 +1,97 @@
+#include "batch/listing.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { FLUSH_BYTES = 64 << 10 };
+
+static int standard_stream(const char *path)
+{
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return STDOUT_FILENO;
+    return strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO : -1;
+}
+
+bool listing_is_stream(const char *path)
+{
+    struct stat info;
+    return standard_stream(path) >= 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
+           (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode));
+}
+
+const char *listing_name(arena *a, shard part, const char *path)
+{
+    return !path || listing_is_stream(path) ? path : shard_file(a, part, path);
+}
+
+jitsvc_status listing_open(listing *out, const char *path, const char *tag, jitsvc_error *err)
+{
+    *out = (listing){.path = path, .fd = -1};
+    if (!listing_is_stream(path)) {
+        jitsvc_status status = staged_open(&out->file, path, tag, err);
+        out->fd = status == JITSVC_OK ? out->file.fd : -1;
+        return status;
+    }
+    int standard = standard_stream(path);
+    out->fd = standard >= 0 ? fcntl(standard, F_DUPFD_CLOEXEC, 0)
+                            : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return out->fd >= 0 ? JITSVC_OK : error_errno(err, "%s: cannot write", path);
+}
+
+static jitsvc_status write_text(listing *l, jitsvc_error *err)
+{
+    for (size_t done = 0; done < l->text.size;) {
+        ssize_t put = write(l->fd, l->text.data + done, l->text.size - done);
+        if (put < 0 && errno != EINTR)
+            return error_errno(err, "%s: cannot write", l->path);
+        done += put > 0 ? put : 0;
+    }
+    strbuf_truncate(&l->text, 0);
+    return JITSVC_OK;
+}
+
+jitsvc_status listing_flush(listing *l, jitsvc_error *err)
+{
+    return l->text.size < FLUSH_BYTES ? JITSVC_OK : write_text(l, err);
+}
+
+jitsvc_status listing_close(listing *l, jitsvc_status status, bool sync, jitsvc_error *err)
+{
+    if (status == JITSVC_OK)
+        status = write_text(l, err);
+    if (!l->file.path && l->fd >= 0)
+        close(l->fd);
+    if (l->file.path && status == JITSVC_OK)
+        status = staged_commit(&l->file, sync, err);
+    staged_abort(&l->file);
+    strbuf_free(&l->text);
+    return status;
+}
+
+void csv_add_cell(strbuf *out, const char *text)
+{
+    /* Spreadsheets in some countries also split at semicolons and tabs. */
+    const char *quote = strpbrk(text, ",\"\r\n;\t") ? "\"" : "";
+    strbuf_puts(out, quote);
+    for (; *text; text++) {
+        strbuf_add(out, text, 1);
+        strbuf_puts(out, *text == '"' ? quote : "");
+    }
+    strbuf_puts(out, quote);
+}
+
+void csv_add_titles(strbuf *out, const char *title, size_t width)
+{
+    if (width <= 1)
+        csv_add_cell(out, title);
+    for (size_t i = 0; width > 1 && i < width; i++) {
+        char *cell = mem_format("%s[%zu]", title, i);
+        strbuf_puts(out, i ? "," : "");
+        csv_add_cell(out, cell);
+        free(cell);
+    }
+}

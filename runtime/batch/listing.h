@@ -1,0 +1,31 @@
+/* Writing a table or a report: a text file that appears whole, or else a stream. */
+#ifndef BATCH_LISTING_H
+#define BATCH_LISTING_H
+
+#include "base/file.h"
+#include "batch/shard.h"
+
+typedef struct {
+    strbuf text; /* the caller adds to this, and calls listing_flush() now and then */
+    const char *path;
+    staged_file file;
+    int fd;
+} listing;
+
+/* "-" for standard output, a pipe or a device: what a rename would destroy. */
+bool listing_is_stream(const char *path);
+/* Where a shard writes its part of `path`, which may be NULL. */
+const char *listing_name(arena *a, shard part, const char *path);
+
+/* `tag` is as for staged_open(). The caller calls listing_close() whatever the result. */
+jitsvc_status listing_open(listing *out, const char *path, const char *tag, jitsvc_error *err);
+jitsvc_status listing_flush(listing *l, jitsvc_error *err);
+/* Completes the file if `status` is JITSVC_OK, and otherwise removes it. */
+jitsvc_status listing_close(listing *l, jitsvc_status status, bool sync, jitsvc_error *err);
+
+/* Adds a CSV cell, in quotes where it needs them. */
+void csv_add_cell(strbuf *out, const char *text);
+/* Adds the titles of a column of `width` cells: the title itself, or title[0], title[1], ... */
+void csv_add_titles(strbuf *out, const char *title, size_t width);
+
+#endif

@@ -1,0 +1,48 @@
+/* One finished input, as a line of the journal. docs/batches.md gives the format, which later
+ * releases must go on reading. */
+#ifndef BATCH_RECORD_H
+#define BATCH_RECORD_H
+
+#include "base/hash.h"
+#include "base/strbuf.h"
+
+#include <sys/stat.h>
+
+/* What tells that a file is still the same. */
+typedef struct {
+    int64_t bytes, modified_ns;
+    bool hashed;
+    digest hash;
+} file_stamp;
+
+file_stamp stamp_of(const struct stat *info);
+/* False, with errno set, for a file that cannot be seen. */
+bool stamp_take(const char *path, file_stamp *out);
+/* Adds the hash of the content, unless the file cannot be read. */
+void stamp_add_hash(const char *path, file_stamp *stamp);
+/* By size and time; with `verify` by size and hash, which a stamp without one never passes. */
+bool stamp_holds(const char *path, const file_stamp *stamp, bool verify);
+
+/* In `rows`, which has each @ column of each page in turn. */
+enum { ROWS_COLUMN_END = ';', ROWS_VALUE_GAP = ',' };
+
+typedef struct {
+    digest job;       /* the input's root and the names of the outputs */
+    digest recipe;    /* all else that decides the results */
+    const char *name; /* of the input, below its root */
+    size_t first_page, page_count;
+    file_stamp input;
+    const char *rows;    /* the numbers for the table, or "" */
+    file_stamp *outputs; /* in the plan's order, and by page within a paged one */
+    size_t output_count;
+} record;
+
+/* Appends the line, with its newline. */
+void record_format(const record *r, strbuf *out);
+/* False for a torn or damaged line. It takes `line` apart, and `out` points into it. `out` starts
+ * zeroed and may be used again; the caller frees `out->outputs`. */
+bool record_parse(char *line, record *out);
+/* What a later record shares with the one that it replaces. */
+digest record_key(digest job, const char *name);
+
+#endif

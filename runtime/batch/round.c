@@ -1,0 +1,295 @@
+#include "batch/round.h"
+
+#include "base/file.h"
+#include "batch/listing.h"
+#include "batch/paths.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void supervisor_say(const supervisor *sup, say_kind kind, const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    if (length < 0)
+        return;
+    sup->events->say(sup->events->user, kind, text);
+    free(text);
+}
+
+static void say_warning(void *sup, const char *text)
+{
+    supervisor_say(sup, SAY_WARNING, "%s", text);
+}
+
+jitsvc_status supervisor_open(supervisor *sup, const batch_options *options,
+                              const batch_events *events, jitsvc_error *err)
+{
+    *sup = (supervisor){.options = options, .events = events, .warnings = {say_warning, sup}};
+    jitsvc_status status = shard_parse(options->shard, &sup->part, err);
+    if (status == JITSVC_OK && !options->dry_run)
+        status = child_start(&sup->worker, options, err);
+    if (status == JITSVC_OK && options->list_file)
+        status = inputs_read_list(options->list_file, &sup->listed, err);
+    return status;
+}
+
+void supervisor_close(supervisor *sup)
+{
+    child_close(&sup->worker);
+    strbuf_free(&sup->listed);
+}
+
+bool supervisor_stopping(const supervisor *sup)
+{
+    return *sup->events->stop != 0;
+}
+
+static void place_files(round_state *r)
+{
+    const plan *p = r->job.plan;
+    arena *a = &r->job.memory;
+    r->table_file = listing_name(a, r->sup->part, p->table_file);
+    r->report_file = listing_name(a, r->sup->part, r->options->report_file);
+    r->state_dir = r->options->state_dir;
+    if (!r->state_dir && p->output_count)
+        r->state_dir = arena_format(a, "%s.jitsvc", r->job.outputs[0].base);
+    else if (!r->state_dir && p->table_file && !listing_is_stream(p->table_file))
+        r->state_dir = arena_format(a, "%.*s.jitsvc",
+                                    (int)(path_name(p->table_file) - p->table_file), p->table_file);
+}
+
+static void hash_place(digest *sum, const char *home, const char *path)
+{
+    char *real = path_real(path), *way = path_from(home, real);
+    hash_add_text(sum, way);
+    free(way);
+    free(real);
+}
+
+/* Places count as seen from the state folder, so a project may move, or be mounted elsewhere on
+ * another node, and still resume. */
+static void name_jobs(round_state *r)
+{
+    const plan *p = r->job.plan;
+    char *home = path_real(r->state_dir ? r->state_dir : ".");
+    digest outputs = {0};
+    for (size_t i = 0; i < p->output_count; i++) {
+        hash_place(&outputs, home, r->job.outputs[i].base);
+        hash_add_text(&outputs, r->job.outputs[i].pattern);
+    }
+    if (!p->output_count && p->table_file)
+        hash_place(&outputs, home, p->table_file);
+    for (size_t i = 0; i < r->inputs.root_count; i++) {
+        r->inputs.roots[i].job = outputs;
+        hash_place(&r->inputs.roots[i].job, home, r->inputs.roots[i].real);
+    }
+    free(home);
+}
+
+jitsvc_status round_open(supervisor *sup, const reporter *warnings, round_state *out,
+                         jitsvc_error *err)
+{
+    const batch_options *options = sup->options;
+    *out = (round_state){.sup = sup, .options = options, .resume = options->resume};
+    const char *described[] = {options->pipeline_file, options->bundle_file};
+    for (size_t i = 0; i < COUNT_OF(described); i++)
+        if (described[i])
+            strbuf_add(&out->job_files, described[i], strlen(described[i]) + 1);
+    jitsvc_status status = job_open(options, &out->job, err);
+    if (status == JITSVC_OK)
+        status = job_fingerprint(&out->job, &out->job_files, err);
+    if (status == JITSVC_OK)
+        status =
+            inputs_find(options, out->job.loaded.paths, &sup->listed, warnings, &out->inputs, err);
+    if (status == JITSVC_OK) {
+        place_files(out);
+        name_jobs(out);
+    }
+    return status;
+}
+
+void round_close(round_state *r)
+{
+    claim_release(&r->claim);
+    spool_free(&r->records);
+    inputs_free(&r->inputs);
+    strbuf_free(&r->job_files);
+    job_close(&r->job);
+}
+
+void round_complete(round_state *r, input_item *item, item_state state, const char *record_line)
+{
+    item->state = state;
+    if (r->table_file || r->report_file)
+        item->spooled = spool_add(&r->records, record_line);
+    r->counts.pending--;
+    *(state == ITEM_DONE ? &r->counts.done : &r->counts.skipped) += 1;
+}
+
+void round_fail(round_state *r, input_item *item, const char *why)
+{
+    size_t bytes = strlen(item->path);
+    bool named = strncmp(why, item->path, bytes) == 0 && why[bytes] == ':';
+    item->state = ITEM_FAILED;
+    item->error = named ? arena_string(&r->inputs.memory, why)
+                        : arena_format(&r->inputs.memory, "%s: %s", item->path, why);
+    r->counts.pending--;
+    r->counts.failed++;
+    supervisor_say(r->sup, SAY_ERROR, "%s", item->error);
+}
+
+jitsvc_status round_get_record(const round_state *r, const input_item *item, strbuf *line,
+                               record *out, jitsvc_error *err)
+{
+    jitsvc_status status = spool_get(&r->records, item->spooled, line, err);
+    if (status == JITSVC_OK && !record_parse(line->data, out))
+        return error_set(err, JITSVC_ERR_FORMAT, "%s: its record is damaged", item->path);
+    return status;
+}
+
+/* Keeps this shard's items, and counts them. */
+static void take_share(round_state *r)
+{
+    for (size_t i = 0; i < r->inputs.count; i++) {
+        input_item *item = &r->inputs.items[i];
+        if (item->state != ITEM_OUTPUT && !shard_owns(r->sup->part, item->name))
+            item->state = ITEM_ELSEWHERE;
+        r->counts.pending += item->state == ITEM_PENDING;
+        r->counts.not_images += item->state == ITEM_NOT_IMAGE;
+        r->counts.failed += item->state == ITEM_FAILED;
+        if (item->state == ITEM_FAILED && !item->failed_before)
+            supervisor_say(r->sup, SAY_ERROR, "%s", item->error);
+    }
+}
+
+static void claim_parent(claim *c, const char *file)
+{
+    if (!file || listing_is_stream(file))
+        return;
+    char *dir = path_dir(file);
+    claim_add_folder(c, dir, false);
+    free(dir);
+}
+
+static void take_claim(round_state *r)
+{
+    for (size_t i = 0; i < r->job.plan->output_count; i++)
+        claim_add_folder(&r->claim, r->job.outputs[i].base, r->job.outputs[i].nested);
+    claim_parent(&r->claim, r->table_file);
+    claim_parent(&r->claim, r->report_file);
+    jitsvc_error err;
+    if (r->state_dir && claim_take(&r->claim, r->state_dir, r->sup->part, &err) != JITSVC_OK)
+        report_warning(&r->sup->warnings,
+                       "%s; without a journal this run cannot be resumed (--state DIR moves it)",
+                       err.message);
+}
+
+static void say_what_would_run(const round_state *r)
+{
+    strbuf line = {0}, path = {0};
+    for (size_t i = 0; i < r->inputs.count; i++) {
+        const input_item *item = &r->inputs.items[i];
+        if (item->state != ITEM_PENDING)
+            continue;
+        strbuf_truncate(&line, 0);
+        for (size_t k = 0; k < r->job.plan->output_count; k++) {
+            naming_expand(&r->job.outputs[k], item->name, job_first_page(&r->job), &path);
+            strbuf_printf(&line, "%s%s", k ? ", " : "", path.data);
+        }
+        if (r->table_file)
+            strbuf_printf(&line, "%s%s", line.size ? ", " : "", r->table_file);
+        supervisor_say(r->sup, SAY_PLANNED, "%s -> %s", item->path, strbuf_text(&line));
+    }
+    strbuf_free(&line);
+    strbuf_free(&path);
+}
+
+/* A table is whole or absent, so a round that was cut short leaves the last one as it is. */
+static bool write_listings(const round_state *r, batch_ending ending)
+{
+    bool written = true;
+    jitsvc_error err;
+    if (r->table_file && ending == BATCH_FINISHED && !r->options->dry_run &&
+        round_write_table(r, &err) != JITSVC_OK) {
+        supervisor_say(r->sup, SAY_ERROR, "%s", err.message);
+        written = false;
+    }
+    if (r->report_file && ending != BATCH_REFUSED && round_write_report(r, &err) != JITSVC_OK) {
+        supervisor_say(r->sup, SAY_ERROR, "%s", err.message);
+        written = false;
+    }
+    return written;
+}
+
+batch_outcome round_run(round_state *r)
+{
+    jitsvc_error err;
+    round_set_outputs_aside(r);
+    if (round_check_clashes(r, &err) != JITSVC_OK) {
+        supervisor_say(r->sup, SAY_ERROR, "%s", err.message);
+        return (batch_outcome){.ending = BATCH_REFUSED};
+    }
+    take_share(r);
+    claim_begin(&r->claim);
+    if (!r->options->dry_run)
+        take_claim(r);
+    if (r->resume)
+        round_skip_finished(r);
+
+    batch_ending ending = BATCH_FINISHED;
+    if (r->options->dry_run)
+        say_what_would_run(r);
+    else if (r->counts.pending)
+        ending = round_dispatch(r, &err);
+    if (ending == BATCH_REFUSED || ending == BATCH_GAVE_UP)
+        supervisor_say(r->sup, SAY_ERROR, "%s", err.message);
+    return (batch_outcome){ending, r->counts, .files_missing = !write_listings(r, ending)};
+}
+
+/* With not one image to be found, the arguments are wrong, not the files. */
+static jitsvc_status require_inputs(const input_list *inputs, jitsvc_error *err)
+{
+    const input_item *missing = NULL;
+    for (size_t i = inputs->count; i-- > 0;) {
+        const input_item *item = &inputs->items[i];
+        if (item->state == ITEM_PENDING || (item->state == ITEM_FAILED && item->found))
+            return JITSVC_OK;
+        if (item->state == ITEM_FAILED)
+            missing = item;
+    }
+    if (missing)
+        return error_set(err, JITSVC_ERR_NOT_FOUND, "%s", missing->error);
+    return error_set(err, JITSVC_ERR_NOT_FOUND, "no images were found in %s%s",
+                     inputs->root_count == 1 ? inputs->roots[0].real : "the inputs",
+                     inputs->count ? ", only other files" : "");
+}
+
+batch_outcome batch_run(const batch_options *options, const batch_events *events)
+{
+    supervisor sup;
+    round_state r = {0};
+    jitsvc_error err;
+    jitsvc_status status = supervisor_open(&sup, options, events, &err);
+    if (status == JITSVC_OK)
+        status = round_open(&sup, &sup.warnings, &r, &err);
+    if (status == JITSVC_OK)
+        status = require_inputs(&r.inputs, &err);
+
+    batch_outcome outcome = {.ending = BATCH_REFUSED};
+    if (status == JITSVC_OK)
+        outcome = round_run(&r);
+    else if (supervisor_stopping(&sup))
+        outcome.ending = BATCH_INTERRUPTED;
+    else
+        supervisor_say(&sup, SAY_ERROR, "%s", err.message);
+    round_close(&r);
+    events->ended(events->user, &outcome);
+    supervisor_close(&sup);
+    return outcome;
+}

@@ -1,0 +1,290 @@
+#include "batch/runner.h"
+
+#include "base/threads.h"
+#include "batch/drafts.h"
+#include "batch/rows.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Hashes mean reading every file once more, at some 5 GB/s. Without --verify a lane takes them
+ * while that stays near 1% of its time, which on real disks is nearly always. */
+#define HASH_BYTES_PER_SECOND 50e6
+#define HASH_FIRST_BYTES 128e6 /* for all lanes together */
+#define HASH_OPEN_BYTES 32e3   /* what opening a file is worth */
+
+#define CLIP_WARNING_SHARE 0.25
+
+struct runner {
+    workshop *shop;
+    lane_post *post;
+    lane *lane;
+    codec_lane *codec;
+    drafts drafts;
+    strbuf rows, line;
+    double opened_at, hashed_bytes;
+};
+
+jitsvc_status runner_open(workshop *shop, size_t number, runner **out, jitsvc_error *err)
+{
+    runner *r = *out = mem_alloc(sizeof *r);
+    *r = (runner){.shop = shop,
+                  .post = &shop->board->lanes[number],
+                  .drafts = {.job = &shop->job, .tag = shop->tag, .warnings = shop->warnings},
+                  .opened_at = clock_seconds()};
+    size_t device_index = number % engine_device_count(shop->engine);
+    jitsvc_status status = lane_open(shop->engine, device_index, NULL, &r->lane, err);
+    if (status == JITSVC_OK)
+        status = codec_lane_open(shop->codec, r->lane, &r->codec, err);
+    if (status != JITSVC_OK) {
+        runner_close(r);
+        *out = NULL;
+    }
+    return status;
+}
+
+void runner_close(runner *r)
+{
+    if (!r)
+        return;
+    codec_lane_close(r->codec);
+    lane_close(r->lane);
+    strbuf_free(&r->rows);
+    strbuf_free(&r->line);
+    free(r);
+}
+
+const stage_times *runner_times(runner *r)
+{
+    return codec_lane_times(r->codec);
+}
+
+/* Enters a phase with the whole time limit ahead. */
+static void start_clock(runner *r, lane_phase phase)
+{
+    r->post->turn++;
+    r->post->phase = phase;
+}
+
+static void post_step(void *user, const char *step, const char *service)
+{
+    lane_post *post = user;
+    snprintf(post->step, sizeof post->step, "%s", step);
+    snprintf(post->service, sizeof post->service, "%s", service);
+}
+
+static jitsvc_status wait_for_lane(runner *r, jitsvc_error *err)
+{
+    device *dev = lane_device(r->lane);
+    return dev->ops->wait(dev, lane_queue(r->lane), err);
+}
+
+static void warn_of_clipping(runner *r, size_t output, const char *input)
+{
+    atomic_bool *warned = &r->shop->board->clip_warned[output % MAX_WARNED_OUTPUTS];
+    double share = *warned ? 0 : lane_clipped(r->lane, output);
+    if (share > CLIP_WARNING_SHARE && !atomic_exchange(warned, true))
+        report_warning(&r->shop->warnings,
+                       "%s: about %.0f%% of the pixels are clipped in %s; a `stretch` step brings "
+                       "them into range, or write f32 (said once for this output)",
+                       input, 100 * share, r->shop->job.plan->outputs[output].file);
+}
+
+static jitsvc_status save_outputs(runner *r, const run_result *result, const image_meta *meta,
+                                  size_t page, const char *input, jitsvc_error *err)
+{
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < r->shop->job.plan->output_count && status == JITSVC_OK; i++) {
+        image_writer *writer;
+        status = drafts_open_page(&r->drafts, i, page, &writer, err);
+        if (status == JITSVC_OK)
+            status = codec_save(r->codec, &result->outputs[i], meta, result->moved[i], writer, err);
+        if (status == JITSVC_OK)
+            status = drafts_close_page(&r->drafts, i, page, err);
+        if (status == JITSVC_OK)
+            warn_of_clipping(r, i, input);
+    }
+    return status;
+}
+
+static jitsvc_status compute(runner *r, const run_request *request, run_result *result,
+                             jitsvc_error *err)
+{
+    double began = clock_seconds();
+    r->post->phase = PHASE_RUNNING;
+    jitsvc_status status = lane_run(r->lane, r->shop->program, request, result, err);
+    /* Otherwise the first save waits, and a fault shows there. */
+    bool waits = request->on_step || request->profile || !r->shop->job.plan->output_count;
+    if (status == JITSVC_OK && waits)
+        status = wait_for_lane(r, err);
+    codec_lane_times(r->codec)->kernels += clock_seconds() - began;
+    return status;
+}
+
+static jitsvc_status run_page(runner *r, image_reader *reader, const image_page *page, size_t index,
+                              run_request *request, jitsvc_error *err)
+{
+    start_clock(r, PHASE_READING);
+    jitsvc_status status = codec_load(r->codec, reader, page, &request->input, err);
+    if (status != JITSVC_OK)
+        return status;
+    run_result result;
+    status = compute(r, request, &result, err);
+    if (status == JITSVC_OK) {
+        r->post->phase = PHASE_WRITING;
+        status = save_outputs(r, &result, page->meta, index, image_reader_path(reader), err);
+    }
+    if (status == JITSVC_OK)
+        rows_add_page(&r->rows, r->shop->job.plan, result.columns);
+    /* An item that fails early must not leave its own fault for the next to find. */
+    if (status != JITSVC_OK && wait_for_lane(r, NULL) == JITSVC_ERR_FAULT)
+        status = JITSVC_ERR_FAULT;
+    lane_finish(r->lane);
+    lane_release(r->lane, request->input.data);
+    return status;
+}
+
+static uint64_t sum_of(uint64_t a, uint64_t b)
+{
+    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+/* Runs the page once there is room for it beside the others. */
+static jitsvc_status admit_page(runner *r, image_reader *reader, const image_page *page,
+                                size_t index, run_request *request, size_t peak_bytes,
+                                jitsvc_error *err)
+{
+    workshop *shop = r->shop;
+    bool on_host = lane_device(r->lane)->kind == BACKEND_CPU;
+    gate *own = on_host ? &shop->host_memory : &shop->device_memory[lane_device_index(r->lane)];
+    uint64_t codec_bytes = layout_bytes(&page->layout); /* about what decoding or encoding takes */
+    uint64_t own_bytes = sum_of(peak_bytes, codec_bytes), host_bytes = on_host ? 0 : codec_bytes;
+
+    start_clock(r, PHASE_WAITING);
+    threads_occupy(-1);
+    if (!on_host)
+        gate_enter(&shop->host_memory, host_bytes);
+    gate_enter(own, own_bytes);
+    threads_occupy(+1);
+    jitsvc_status status = run_page(r, reader, page, index, request, err);
+    uint64_t fair_bytes = own->budget_bytes / shop->lane_count;
+    lane_trim(r->lane, own_bytes > fair_bytes || status == JITSVC_ERR_MEMORY ? 0 : fair_bytes);
+    gate_leave(own, own_bytes);
+    if (!on_host)
+        gate_leave(&shop->host_memory, host_bytes);
+    return status;
+}
+
+static jitsvc_status take_page(runner *r, image_reader *reader, size_t index, bool traced,
+                               jitsvc_error *err)
+{
+    image_page page;
+    start_clock(r, PHASE_READING);
+    r->post->service[0] = '\0';
+    jitsvc_status status = image_seek(reader, index, &page, err);
+    if (status != JITSVC_OK)
+        return status;
+    run_request request = {.input.layout = page.layout,
+                           .sinks = r->drafts.sinks,
+                           .split = r->shop->split,
+                           .profile = r->shop->options->profile,
+                           .watch_clips = true,
+                           .on_step = traced ? post_step : NULL,
+                           .user = r->post};
+    run_result prepared;
+    start_clock(r, PHASE_COMPILING);
+    status = lane_prepare(r->lane, r->shop->program, &request, &prepared, err);
+    if (status != JITSVC_OK)
+        return status;
+    return admit_page(r, reader, &page, index, &request, prepared.peak_bytes, err);
+}
+
+static jitsvc_status take_pages(runner *r, image_reader *reader, bool traced, record *done,
+                                jitsvc_error *err)
+{
+    size_t pages = image_page_count(reader);
+    const char *path = image_reader_path(reader);
+    done->first_page = job_first_page(&r->shop->job);
+    done->page_count = r->shop->job.loaded.paths->page < 0 ? pages : 1;
+    if (done->first_page >= pages)
+        return error_set(err, JITSVC_ERR_RANGE, "%s: has no page %zu, expected 0..%zu", path,
+                         done->first_page, pages - 1);
+    jitsvc_status status = drafts_begin(&r->drafts, reader, done->name, done->page_count, err);
+    for (size_t i = 0; i < done->page_count && status == JITSVC_OK; i++) {
+        status = take_page(r, reader, done->first_page + i, traced, err);
+        if (status != JITSVC_OK && status != JITSVC_ERR_PLUGIN && pages > 1)
+            error_prefix(err, "%s: page %zu", path, done->first_page + i);
+    }
+    return status;
+}
+
+static void add_hashes(runner *r, const char *input, record *done)
+{
+    double bytes = done->input.bytes + HASH_OPEN_BYTES;
+    for (size_t i = 0; i < done->output_count; i++)
+        bytes += done->outputs[i].bytes + HASH_OPEN_BYTES;
+    double allowed = HASH_FIRST_BYTES / r->shop->lane_count +
+                     HASH_BYTES_PER_SECOND * (clock_seconds() - r->opened_at);
+    if (!r->shop->options->verify && r->hashed_bytes + bytes > allowed)
+        return;
+    r->hashed_bytes += bytes;
+    stamp_add_hash(input, &done->input);
+    /* If it changed while it was being read, the hash is not of what was processed. */
+    done->input.hashed = done->input.hashed && stamp_holds(input, &done->input, false);
+    for (size_t i = 0; i < done->output_count; i++)
+        stamp_add_hash(r->drafts.files[i].temporary_path, &done->outputs[i]);
+}
+
+/* The record goes first. It vouches only for files that match it, so it is harmless without them,
+ * whereas a file without its record would pass for an input, or be processed in place twice. */
+static jitsvc_status publish(runner *r, const item_order *order, const char *input, record *done,
+                             jitsvc_error *err)
+{
+    workshop *shop = r->shop;
+    done->rows = strbuf_text(&r->rows);
+    done->outputs = r->drafts.stamps;
+    done->output_count = r->drafts.file_count;
+    if (shop->journal)
+        add_hashes(r, input, done);
+    strbuf_truncate(&r->line, 0);
+    record_format(done, &r->line);
+
+    double began = clock_seconds();
+    jitsvc_status status = shop->journal ? journal_append(shop->journal, &r->line, err) : JITSVC_OK;
+    if (status != JITSVC_OK && !order->in_place) {
+        if (!atomic_exchange(&shop->journal_warned, true))
+            report_warning(&shop->warnings, "%s; --resume will do some inputs again", err->message);
+        status = JITSVC_OK;
+    }
+    if (status == JITSVC_OK)
+        status =
+            drafts_commit(&r->drafts, order->in_place ? input : NULL, shop->options->sync, err);
+    codec_lane_times(r->codec)->write += clock_seconds() - began;
+    return status;
+}
+
+jitsvc_status runner_take(runner *r, const item_order *order, const char *path, const char *name,
+                          const char **record_line, jitsvc_error *err)
+{
+    r->post->item = order->index;
+    start_clock(r, PHASE_READING);
+    strbuf_truncate(&r->rows, 0);
+    record done = {.job = order->job, .recipe = r->shop->job.recipe, .name = name};
+    read_options limits = r->shop->options->limits;
+    limits.warnings = r->shop->warnings;
+
+    double began = clock_seconds();
+    image_reader *reader = NULL;
+    stamp_take(path, &done.input); /* before reading, so that a later change shows */
+    jitsvc_status status = image_open(path, &limits, &reader, err);
+    codec_lane_times(r->codec)->read += clock_seconds() - began;
+    if (status == JITSVC_OK) {
+        status = take_pages(r, reader, order->traced, &done, err);
+        image_close(reader);
+    }
+    if (status == JITSVC_OK)
+        status = publish(r, order, path, &done, err);
+    drafts_discard(&r->drafts);
+    *record_line = strbuf_text(&r->line);
+    return status;
+}

@@ -1,0 +1,114 @@
+#include "batch/shard.h"
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_SHARDS = 10000000 };
+
+/* Reads a number, which `then` must follow. Returns what comes after that, or NULL. */
+static const char *scan(const char *text, long *out, const char *then)
+{
+    if (!text || !text_is_digit(*text))
+        return NULL;
+    char *end;
+    *out = strtol(text, &end, 10);
+    return *out <= MAX_SHARDS && strncmp(end, then, strlen(then)) == 0 ? end + strlen(then) : NULL;
+}
+
+/* `fallback` when the variable is not set, and -1 when it is not a number. */
+static long variable(const char *name, long fallback)
+{
+    const char *text = getenv(name);
+    long value;
+    if (!text || !*text)
+        return fallback;
+    const char *rest = scan(text, &value, "");
+    return rest && !*rest ? value : -1;
+}
+
+static jitsvc_status make(long index, long count, const char *origin, shard *out, jitsvc_error *err)
+{
+    if (index < 0 || index >= count)
+        return error_set(err, JITSVC_ERR_RANGE,
+                         "--shard: %s gives part %ld of %ld, expected a part from 0 to one less "
+                         "than their number",
+                         origin, index, count);
+    *out = (shard){index, count};
+    return JITSVC_OK;
+}
+
+static jitsvc_status from_slurm(shard *out, jitsvc_error *err)
+{
+    long id = variable("SLURM_ARRAY_TASK_ID", -1), count = variable("SLURM_ARRAY_TASK_COUNT", -1);
+    long first = variable("SLURM_ARRAY_TASK_MIN", 0), step = variable("SLURM_ARRAY_TASK_STEP", 1);
+    long last = variable("SLURM_ARRAY_TASK_MAX", first + (count - 1) * step);
+    if (id < 0 || count < 1 || first < 0)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "--shard auto: expected numbers in SLURM_ARRAY_TASK_ID and "
+                         "SLURM_ARRAY_TASK_COUNT");
+    if (step < 1 || last - first != (count - 1) * step || (id - first) % step != 0)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "--shard auto: the Slurm array has gaps, so its size does not tell the "
+                         "number of shards; set JITSVC_SHARD_COUNT, or use --shard I/N");
+    return make((id - first) / step, count, "the Slurm array", out, err);
+}
+
+static jitsvc_status from_environment(shard *out, jitsvc_error *err)
+{
+    const char *name =
+        getenv("SLURM_ARRAY_TASK_ID") ? "SLURM_ARRAY_TASK_ID" : "JOB_COMPLETION_INDEX";
+    if (!getenv(name))
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "--shard auto: neither SLURM_ARRAY_TASK_ID nor JOB_COMPLETION_INDEX is "
+                         "set; outside a Slurm array or an Indexed Job, use --shard I/N");
+    long count = variable("JITSVC_SHARD_COUNT", 0);
+    if (count == 0 && getenv("SLURM_ARRAY_TASK_ID"))
+        return from_slurm(out, err);
+    if (count == 0)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "--shard auto: Kubernetes does not tell a pod how many there are; set "
+                         "JITSVC_SHARD_COUNT to the Job's `completions`");
+    return make(variable(name, -1), count, name, out, err);
+}
+
+jitsvc_status shard_parse(const char *text, shard *out, jitsvc_error *err)
+{
+    *out = (shard){0};
+    if (!text)
+        return JITSVC_OK;
+    if (text_same(text, "auto"))
+        return from_environment(out, err);
+    long index, count;
+    const char *rest = scan(scan(text, &index, "/"), &count, "");
+    if (!rest || *rest)
+        return error_set(err, JITSVC_ERR_SYNTAX, "--shard is '%s', expected I/N or auto", text);
+    return make(index, count, text, out, err);
+}
+
+bool shard_owns(shard part, const char *name)
+{
+    return !part.count || hash_bytes(name, strlen(name)).low % part.count == part.index;
+}
+
+const char *shard_file(arena *a, shard part, const char *path)
+{
+    if (!path || !part.count)
+        return path;
+    const char *extension = path_extension(path);
+    return arena_format(a, "%.*s.shard-%u-of-%u%s", (int)(extension - path), path, part.index,
+                        part.count, extension);
+}
+
+shard shard_of_file(const char *path)
+{
+    static const char mark[] = ".shard-";
+    const char *at = strstr(path_name(path), mark);
+    long index, count;
+    if (at && scan(scan(at + strlen(mark), &index, "-of-"), &count, "") && index < count)
+        return (shard){index, count};
+    return (shard){0};
+}

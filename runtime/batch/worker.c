@@ -1,0 +1,341 @@
+/* The process that does the work: it opens the devices once, and for each round loads the pipeline
+ * and runs a thread per lane. */
+#include "base/cgroup.h"
+#include "base/threads.h"
+#include "batch/profile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* The rest is for the driver, other programs, and what the estimates miss. */
+#define DEVICE_MEMORY_SHARE 0.75
+#define HOST_MEMORY_SHARE 0.5
+
+typedef struct queued_item {
+    struct queued_item *next;
+    size_t bytes;
+    char message[];
+} queued_item;
+
+typedef struct {
+    workshop shop;
+    bool tidy;
+    int orders_fd, replies_fd;
+    pthread_mutex_t reply_lock;
+    batch_job bundled; /* holds the engine's bundle */
+
+    pthread_mutex_t queue_lock;
+    pthread_cond_t queue_changed;
+    queued_item *first, **last;
+    bool ending;
+
+    pthread_t *threads;
+    size_t thread_count;
+    runner **runners;
+    atomic_size_t next_lane;
+    bool last_round;
+    double began;
+} worker;
+
+static void send_reply(worker *w, message_kind kind, reply head, const char *text)
+{
+    strbuf bytes = {0};
+    wire_put(&bytes, kind, &head, sizeof head, text, NULL);
+    pthread_mutex_lock(&w->reply_lock);
+    for (size_t sent = 0; sent < bytes.size;) {
+        ssize_t put = write(w->replies_fd, bytes.data + sent, bytes.size - sent);
+        if (put < 0 && errno != EINTR)
+            break; /* the supervisor is gone, and this process is about to be */
+        sent += put > 0 ? put : 0;
+    }
+    pthread_mutex_unlock(&w->reply_lock);
+    strbuf_free(&bytes);
+}
+
+static void send_warning(void *user, const char *text)
+{
+    send_reply(user, MESSAGE_WARNING, (reply){0}, text);
+}
+
+static void queue_push(worker *w, const message *m)
+{
+    queued_item *item = mem_alloc(sizeof *item + (m->end - m->at));
+    item->bytes = m->end - m->at;
+    memcpy(item->message, m->at, item->bytes);
+    pthread_mutex_lock(&w->queue_lock);
+    *(w->first ? w->last : &w->first) = item;
+    w->last = &item->next;
+    pthread_cond_signal(&w->queue_changed);
+    pthread_mutex_unlock(&w->queue_lock);
+}
+
+/* NULL once the round is ending and the queue is empty. */
+static queued_item *queue_pop(worker *w)
+{
+    pthread_mutex_lock(&w->queue_lock);
+    while (!w->first && !w->ending)
+        pthread_cond_wait(&w->queue_changed, &w->queue_lock);
+    queued_item *item = w->first;
+    if (item)
+        w->first = item->next;
+    pthread_mutex_unlock(&w->queue_lock);
+    return item;
+}
+
+/* Returns false after a fault, with the item left on the board as a suspect. */
+static bool take_item(worker *w, size_t number, const queued_item *item)
+{
+    message m = {MESSAGE_ITEM, item->message, item->message + item->bytes};
+    item_order order;
+    wire_take(&m, &order, sizeof order);
+    const char *path = wire_take_text(&m), *name = wire_take_text(&m), *line;
+    jitsvc_error err;
+    threads_occupy(+1);
+    jitsvc_status status = runner_take(w->runners[number], &order, path, name, &line, &err);
+    threads_occupy(-1);
+    if (status == JITSVC_ERR_FAULT)
+        fflush(stdout); /* what the kernel printed before it fell */
+    send_reply(w, status == JITSVC_ERR_FAULT ? MESSAGE_FAULT : MESSAGE_RESULT,
+               (reply){order.index, status}, status == JITSVC_OK ? line : err.message);
+    if (status != JITSVC_ERR_FAULT)
+        w->shop.board->lanes[number].phase = PHASE_IDLE;
+    return status != JITSVC_ERR_FAULT;
+}
+
+static void *lane_thread(void *user)
+{
+    worker *w = user;
+    size_t number = w->next_lane++;
+    jitsvc_error err;
+    jitsvc_status status = runner_open(&w->shop, number, &w->runners[number], &err);
+    if (status != JITSVC_OK) /* a fault here is that of another lane's item */
+        send_reply(w, status == JITSVC_ERR_FAULT ? MESSAGE_FAULT : MESSAGE_REFUSED, (reply){0},
+                   err.message);
+    bool sound = status == JITSVC_OK;
+    for (queued_item *item; sound && (item = queue_pop(w)); free(item))
+        if (!w->shop.board->stopping)
+            sound = take_item(w, number, item);
+    return NULL;
+}
+
+/* Contexts on one GPU share its memory. */
+static void open_gates(workshop *shop)
+{
+    size_t count = engine_device_count(shop->engine);
+    shop->host_memory = gate_of(HOST_MEMORY_SHARE * cgroup_memory_bytes());
+    shop->device_memory = arena_alloc(&shop->job.memory, count * sizeof *shop->device_memory);
+    for (size_t i = 0; i < count; i++) {
+        const device *dev = engine_device(shop->engine, i);
+        size_t sharing = 1;
+        for (size_t k = 0; k < count; k++)
+            sharing += k != i && strcmp(engine_device(shop->engine, k)->label, dev->label) == 0;
+        shop->device_memory[i] = gate_of(DEVICE_MEMORY_SHARE * dev->memory_bytes / sharing);
+    }
+}
+
+static jitsvc_status start_lanes(worker *w, const round_order *order, jitsvc_error *err)
+{
+    workshop *shop = &w->shop;
+    size_t devices = engine_device_count(shop->engine), lanes = threads_available();
+    lanes = lanes > devices ? lanes : devices;
+    lanes = lanes < order->item_count ? lanes : order->item_count;
+    shop->board->lane_count = shop->lane_count = lanes < MAX_LANES ? lanes : MAX_LANES;
+    shop->split = order->item_count < devices;
+    open_gates(shop);
+    codec_options wanted = {.lane_count = shop->lane_count,
+                            .input_bytes = order->input_bytes,
+                            .profile = shop->options->profile};
+    jitsvc_status status = codec_open(shop->engine, &wanted, &shop->codec, err);
+    if (status != JITSVC_OK)
+        return status;
+    w->threads = arena_alloc(&shop->job.memory, shop->lane_count * sizeof *w->threads);
+    w->runners = arena_alloc(&shop->job.memory, shop->lane_count * sizeof *w->runners);
+    while (w->thread_count < shop->lane_count &&
+           (errno = pthread_create(&w->threads[w->thread_count], NULL, lane_thread, w)) == 0)
+        w->thread_count++;
+    return w->thread_count ? JITSVC_OK : error_errno(err, "cannot start a thread");
+}
+
+static void send_ready(worker *w)
+{
+    const engine *e = w->shop.engine;
+    strbuf text = {0};
+    for (size_t i = 0; i < engine_device_count(e); i++) {
+        const device *dev = engine_device(e, i);
+        strbuf_printf(&text, "%s%s", i ? ", " : "", dev->label);
+        if (dev->kind == BACKEND_CUDA)
+            strbuf_printf(&text, " (%s)", dev->name);
+    }
+    if (*engine_why_cpu(e))
+        strbuf_printf(&text, " (%s)", engine_why_cpu(e));
+    send_reply(w, MESSAGE_READY, (reply){0}, strbuf_text(&text));
+    strbuf_free(&text);
+}
+
+static void begin_round(worker *w, message *m)
+{
+    workshop *shop = &w->shop;
+    round_order order;
+    wire_take(m, &order, sizeof order);
+    const char *tag = wire_take_text(m), *journal = wire_take_text(m);
+    w->last_round = order.last;
+    w->began = clock_seconds();
+
+    jitsvc_error err;
+    jitsvc_status status = job_open(shop->options, &shop->job, &err);
+    if (status == JITSVC_OK)
+        status = program_open(shop->engine, shop->job.plan, &shop->program, &err);
+    if (status == JITSVC_OK) /* afterwards, so that it shows any edit that the program has */
+        status = job_fingerprint(&shop->job, NULL, &err);
+    if (status == JITSVC_OK && !digest_equal(shop->job.whole, order.whole)) {
+        send_reply(w, MESSAGE_STALE, (reply){0}, "");
+        return;
+    }
+    shop->tag = arena_string(&shop->job.memory, tag);
+    if (status == JITSVC_OK && *journal &&
+        journal_writer_open(journal, shop->options->sync, &shop->journal, &err) != JITSVC_OK)
+        send_warning(w, err.message);
+    if (status == JITSVC_OK)
+        status = start_lanes(w, &order, &err);
+    if (status == JITSVC_OK)
+        send_ready(w);
+    else
+        send_reply(w, MESSAGE_REFUSED, (reply){.status = status}, err.message);
+}
+
+static void join_lanes(worker *w)
+{
+    pthread_mutex_lock(&w->queue_lock);
+    w->ending = true;
+    pthread_cond_broadcast(&w->queue_changed);
+    pthread_mutex_unlock(&w->queue_lock);
+    while (w->thread_count > 0)
+        pthread_join(w->threads[--w->thread_count], NULL);
+    for (queued_item *item; (item = queue_pop(w));)
+        free(item);
+    w->ending = false;
+    w->next_lane = 0;
+}
+
+static void close_round(worker *w)
+{
+    workshop *shop = &w->shop;
+    if (w->tidy || !w->last_round) {
+        for (size_t i = 0; w->runners && i < shop->lane_count; i++)
+            runner_close(w->runners[i]);
+        codec_close(shop->codec);
+        program_close(shop->program);
+    }
+    journal_writer_close(shop->journal);
+    job_close(&shop->job);
+    w->runners = NULL;
+    shop->codec = NULL;
+    shop->program = NULL;
+    shop->journal = NULL;
+}
+
+static void end_round(worker *w)
+{
+    join_lanes(w);
+    strbuf profile = {0};
+    if (w->shop.options->profile && w->runners)
+        profile_describe(&w->shop, w->runners, clock_seconds() - w->began, &profile);
+    fflush(stdout); /* what kernels printed */
+    send_reply(w, MESSAGE_ENDED, (reply){0}, strbuf_text(&profile));
+    strbuf_free(&profile);
+    close_round(w);
+}
+
+/* Without an engine, `failure` is the answer to every round. */
+static void serve(worker *w, const jitsvc_error *failure)
+{
+    inbox orders = {0};
+    for (bool more = true; more && inbox_fill(&orders, w->orders_fd) > 0;) {
+        for (message m; more && inbox_next(&orders, &m);) {
+            if (m.kind == MESSAGE_BEGIN && !w->shop.engine)
+                send_reply(w, MESSAGE_REFUSED, (reply){.status = failure->status},
+                           failure->message);
+            else if (m.kind == MESSAGE_BEGIN)
+                begin_round(w, &m);
+            else if (m.kind == MESSAGE_ITEM)
+                queue_push(w, &m);
+            else
+                end_round(w);
+            more = m.kind != MESSAGE_END || !w->last_round;
+        }
+    }
+    strbuf_free(&orders.bytes);
+    w->shop.board->stopping = true;
+    join_lanes(w);
+    close_round(w);
+}
+
+static jitsvc_status open_engine(worker *w, jitsvc_error *err)
+{
+    const batch_options *options = w->shop.options;
+    jitsvc_status status = JITSVC_OK;
+    if (options->bundle_file)
+        status = options->loader.open(options->loader.user, &w->bundled, err);
+    engine_options wanted = {.devices = options->devices,
+                             .keep_dir = options->keep_dir,
+                             .bundle = w->bundled.bundle,
+                             .warnings = w->shop.warnings};
+    return status == JITSVC_OK ? engine_open(&wanted, &w->shop.engine, err) : status;
+}
+
+/* Also ties this process's life to the supervisor's. */
+static jitsvc_status connect_link(worker *w, const char *link, jitsvc_error *err)
+{
+    int fields[LINK_FIELDS];
+    for (int i = 0; i < LINK_FIELDS; i++) {
+        char *end;
+        fields[i] = (int)strtol(link, &end, 10);
+        link = end + (*end == ',');
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "jitsvc");
+    void *shared = MAP_FAILED;
+    if (getppid() == fields[LINK_PARENT])
+        shared =
+            mmap(NULL, sizeof(board), PROT_READ | PROT_WRITE, MAP_SHARED, fields[LINK_BOARD], 0);
+    if (shared == MAP_FAILED)
+        return error_set(err, JITSVC_ERR_USAGE, "a worker has no supervisor; `run` starts its own");
+    for (int i = 0; i < LINK_PARENT; i++)
+        fcntl(fields[i], F_SETFD, FD_CLOEXEC); /* a compiler must not keep the pipes open */
+    w->orders_fd = fields[LINK_ORDERS];
+    w->replies_fd = fields[LINK_REPLIES];
+    w->shop.board = shared;
+    return JITSVC_OK;
+}
+
+jitsvc_status batch_work(const batch_options *options, const char *link, bool tidy,
+                         jitsvc_error *err)
+{
+    static worker w; /* what is left untidy may still send a warning */
+    w = (worker){.shop = {.options = options, .warnings = {send_warning, &w}},
+                 .tidy = tidy,
+                 .reply_lock = PTHREAD_MUTEX_INITIALIZER,
+                 .queue_lock = PTHREAD_MUTEX_INITIALIZER,
+                 .queue_changed = PTHREAD_COND_INITIALIZER};
+    jitsvc_status status = connect_link(&w, link, err);
+    if (status != JITSVC_OK)
+        return status;
+    jitsvc_error failure = {0};
+    open_engine(&w, &failure);
+    serve(&w, &failure);
+    if (tidy) {
+        engine_close(w.shop.engine);
+        threads_stop();
+    }
+    if (w.bundled.plan)
+        options->loader.close(&w.bundled);
+    w.shop = (workshop){.warnings = w.shop.warnings}; /* so that a leak checker sees what is lost */
+    return JITSVC_OK;
+}

@@ -1,0 +1,21 @@
+/* The verb `merge`. */
+#include "batch/batch.h"
+#include "cli/options.h"
+
+#include <stdio.h>
+
+static void warn(void *incomplete, const char *message)
+{
+    fprintf(stderr, "%s\n", message);
+    *(bool *)incomplete = true;
+}
+
+int cli_merge(const cli_options *options)
+{
+    bool incomplete = false;
+    jitsvc_error err;
+    if (batch_merge(options->arguments.items, options->arguments.count, options->output,
+                    &(reporter){warn, &incomplete}, &err) != JITSVC_OK)
+        return cli_fail(&err);
+    return incomplete ? EXIT_SOME_FAILED : EXIT_DONE;
+}
