@@ -127,7 +127,9 @@ static void carry_imagej(const image_meta *from, const meta_target *to, const ch
     static const char *const values[] = {
         "min=", "max=", "cf=", "c0=", "c1=", "c2=", "c3=", "c4=", "c5=", "vunit=", NULL};
     char *text = arena_string(to->memory, from->stack.text);
-    bool whole = keeps_all_pages(&from->stack, to);
+    const uint64_t images = stack_imagej_images(&from->stack);
+    const bool whole =
+        keeps_all_pages(&from->stack, to) && (!images || images == from->stack.page_count);
     if (!whole)
         remove_lines(text, counts);
     if (displaced && remove_lines(text, scale)) {

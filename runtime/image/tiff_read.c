@@ -97,13 +97,19 @@ static jitsvc_status count_pages(image_reader *reader, tiff_file *tiff, const if
     const uint64_t behind = pages_behind(tiff, first);
     if (behind <= 1)
         return JITSVC_OK;
+    const double data_bytes =
+        (double)reader->source.size - ifd_number(first, TIFFTAG_STRIPOFFSETS, 0);
+    const uint64_t room = (uint64_t)fmax(data_bytes, 0) / plain_page_bytes(first);
     /* Programs that copy one page out of a stack often copy its description too. */
-    if (behind > reader->source.size / plain_page_bytes(first)) {
+    if (room < 2) {
         report_warning(&reader->options.warnings,
                        "%s: it claims %llu pages, but is too short for them; reading the first",
                        reader->source.path, (unsigned long long)behind);
         return JITSVC_OK;
     }
+    if (room < behind)
+        return reader_damaged(reader, err, "cut short: it has room for %llu of its %llu pages",
+                              (unsigned long long)room, (unsigned long long)behind);
     reader->page_count = behind;
     return behind > reader->options.max_pages ? too_many_pages(reader, err) : JITSVC_OK;
 }
