@@ -18,7 +18,7 @@ static tmsize_t on_read(thandle_t user, void *data, tmsize_t wanted)
         return 0;
     const size_t bytes = smaller(wanted, handle->source->size - offset);
     if (source_read(handle->source, offset, data, bytes, NULL) != JITSVC_OK)
-        return -1;
+        return 0; /* given -1, libtiff 4.5 clears its buffer from one byte before the start */
     handle->position += bytes;
     return (tmsize_t)bytes;
 }
