@@ -92,8 +92,10 @@ AVX2 static void measure(const row_span *span, size_t step_bytes, uint64_t costs
 AVX2 ALWAYS_INLINE void filter_vectors(row_filter filter, row_span s, uint8_t *out)
 {
     size_t last = s.bytes - VECTOR_BYTES;
-    for (size_t at = 0; at < last; at += VECTOR_BYTES)
+    for (size_t at = 0; at < last; at += VECTOR_BYTES) {
+        __builtin_prefetch(s.row + s.bytes + at); /* the next row, which is measured first */
         store(out + at, residuals(filter, &s, at));
+    }
     store(out + last, residuals(filter, &s, last));
 }
 
@@ -173,6 +175,100 @@ AVX2 static void unfilter(row_filter filter, const uint8_t *filtered, const uint
                                 row + at);
 }
 
+/* A pixel of each of eight rows, in 32-bit lanes. With some of its inputs zeroed, Paeth's predictor
+ * is also None, Sub or Up, so the rows need not share a filter. */
+typedef struct {
+    __m256i uses_left, uses_above, uses_corner, is_average;
+    __m256i left, corner;
+} wave;
+
+enum { WAVE_STEPS = 4, HALF_BYTES = 16 };
+
+AVX2 ALWAYS_INLINE wave wave_start(const row_group *g)
+{
+    uint32_t filters[WAVE_ROWS], left[WAVE_ROWS], corner[WAVE_ROWS];
+    for (size_t k = 0; k < WAVE_ROWS; k++) {
+        const uint8_t *row = g->rows + k * g->row_bytes, *above = k ? row - g->row_bytes : g->above;
+        size_t last_done = (WAVE_ROWS - 1 - k) * g->pixel_bytes;
+        filters[k] = g->filtered[k * (g->row_bytes + 1)];
+        memcpy(&left[k], row + last_done, sizeof *left);
+        memcpy(&corner[k], above + last_done, sizeof *corner);
+    }
+    __m256i filter = load((const uint8_t *)filters);
+    __m256i is_paeth = _mm256_cmpeq_epi32(filter, _mm256_set1_epi32(ROW_FILTER_PAETH));
+    return (wave){
+        .uses_left = is_paeth | _mm256_cmpeq_epi32(filter, _mm256_set1_epi32(ROW_FILTER_SUB)),
+        .uses_above = is_paeth | _mm256_cmpeq_epi32(filter, _mm256_set1_epi32(ROW_FILTER_UP)),
+        .uses_corner = is_paeth,
+        .is_average = _mm256_cmpeq_epi32(filter, _mm256_set1_epi32(ROW_FILTER_AVERAGE)),
+        .left = load((const uint8_t *)left),
+        .corner = load((const uint8_t *)corner),
+    };
+}
+
+/* What is above each row's pixel is the last result of the lane before, and `top` for the first. */
+AVX2 ALWAYS_INLINE __m256i wave_step(wave *w, __m256i residual, const uint8_t *top)
+{
+    int32_t pixel;
+    memcpy(&pixel, top, sizeof pixel);
+    __m256i halves_before =
+        _mm256_inserti128_si256(_mm256_set1_epi32(pixel), _mm256_castsi256_si128(w->left), 1);
+    __m256i above = _mm256_alignr_epi8(w->left, halves_before, 12);
+    __m256i nearest =
+        paeth(w->left & w->uses_left, above & w->uses_above, w->corner & w->uses_corner);
+    __m256i mean = average(w->left, above) & w->is_average;
+    w->corner = above;
+    w->left = _mm256_add_epi8(_mm256_add_epi8(residual, mean), nearest);
+    return w->left;
+}
+
+/* In each half of the vectors, four pixels of a row become a pixel of four rows, or the reverse. */
+AVX2 ALWAYS_INLINE void transpose(__m256i v[WAVE_STEPS])
+{
+    __m256i low01 = _mm256_unpacklo_epi32(v[0], v[1]), high01 = _mm256_unpackhi_epi32(v[0], v[1]);
+    __m256i low23 = _mm256_unpacklo_epi32(v[2], v[3]), high23 = _mm256_unpackhi_epi32(v[2], v[3]);
+    v[0] = _mm256_unpacklo_epi64(low01, low23);
+    v[1] = _mm256_unpackhi_epi64(low01, low23);
+    v[2] = _mm256_unpacklo_epi64(high01, high23);
+    v[3] = _mm256_unpackhi_epi64(high01, high23);
+}
+
+AVX2 static size_t unfilter_wave(const row_group *group)
+{
+    const row_group g = *group;
+    uint8_t to_lanes[VECTOR_BYTES], from_lanes[VECTOR_BYTES];
+    for (size_t i = 0; i < VECTOR_BYTES; i++) {
+        size_t byte = i % HALF_BYTES;
+        to_lanes[i] = byte / 4 * g.pixel_bytes + byte % 4;
+        from_lanes[i] = byte / g.pixel_bytes * 4 + byte % g.pixel_bytes;
+    }
+    size_t in_pitch = g.row_bytes + 1 - g.pixel_bytes, out_pitch = g.row_bytes - g.pixel_bytes;
+    size_t at = WAVE_ROWS * g.pixel_bytes;
+    wave w = wave_start(&g);
+    for (; at + HALF_BYTES <= g.row_bytes; at += WAVE_STEPS * g.pixel_bytes) {
+        __m256i v[WAVE_STEPS];
+#pragma GCC unroll 4
+        for (size_t k = 0; k < WAVE_STEPS; k++) {
+            const uint8_t *from = g.filtered + 1 + at + k * in_pitch;
+            v[k] =
+                _mm256_loadu2_m128i((const __m128i *)(from + 4 * in_pitch), (const __m128i *)from);
+            v[k] = _mm256_shuffle_epi8(v[k], load(to_lanes));
+        }
+        transpose(v);
+#pragma GCC unroll 4
+        for (size_t step = 0; step < WAVE_STEPS; step++)
+            v[step] = wave_step(&w, v[step], g.above + at + step * g.pixel_bytes);
+        transpose(v);
+#pragma GCC unroll 4
+        for (size_t k = 0; k < WAVE_STEPS; k++) {
+            uint8_t *to = g.rows + at + k * out_pitch;
+            _mm256_storeu2_m128i((__m128i *)(to + 4 * out_pitch), (__m128i *)to,
+                                 _mm256_shuffle_epi8(v[k], load(from_lanes)));
+        }
+    }
+    return at / g.pixel_bytes;
+}
+
 AVX2 static void swap_pairs(uint8_t *data, size_t bytes)
 {
     size_t at = 0;
@@ -185,27 +281,54 @@ AVX2 static void swap_pairs(uint8_t *data, size_t bytes)
 
 AVX2 static size_t find_zeros(const uint8_t *data, size_t bytes)
 {
-    size_t at = 0;
-    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
-        __m256i zero_words = _mm256_cmpeq_epi64(load(data + at), _mm256_setzero_si256());
-        unsigned mask = _mm256_movemask_pd(_mm256_castsi256_pd(zero_words));
-        if (mask & mask >> 1 & 5) /* both words of either half */
-            break;
+    _Static_assert((int)ZEROS_BYTES == VECTOR_BYTES, "one test for each step");
+    for (size_t at = 0; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
+        if (_mm256_testz_si256(load(data + at), load(data + at)))
+            return at;
     }
-    return at + png_portable_loops.find_zeros(data + at, bytes - at);
+    return bytes;
+}
+
+AVX2 static void make_pairs(const huffman_code *code, pair_code *out)
+{
+    enum { LANES = 8, VECTORS = 256 / LANES };
+    uint32_t singles[256];
+    for (size_t value = 0; value < 256; value++)
+        singles[value] = code->bits[value] << 8 | code->lengths[value];
+    uint8_t *to = (uint8_t *)out->entries;
+    for (size_t second = 0; second < 256; second++) {
+        __m256i bits = _mm256_set1_epi32((int)code->bits[second] << 8);
+        __m256i length = _mm256_set1_epi32(code->lengths[second]);
+        __m256i room = _mm256_set1_epi32(PAIR_MAX_LENGTH - code->lengths[second]);
+        for (size_t i = 0; i < VECTORS; i++, to += VECTOR_BYTES) {
+            __m256i first = load((const uint8_t *)(singles + i * LANES));
+            __m256i first_length = first & _mm256_set1_epi32(0xff);
+            __m256i pair = _mm256_add_epi32(first, length) | _mm256_sllv_epi32(bits, first_length);
+            store(to, _mm256_blendv_epi8(pair, _mm256_set1_epi32(PAIR_TOO_LONG),
+                                         _mm256_cmpgt_epi32(first_length, room)));
+        }
+    }
 }
 
 /* The same source as the portable one: BMI2's shifts make it faster. */
-AVX2 static void put_literals(bit_writer *w, const huffman_code *code, const uint8_t *data,
-                              size_t bytes)
+AVX2 static void put_literals(bit_writer *w, const huffman_code *code, const pair_code *pairs,
+                              const uint8_t *data, size_t bytes)
 {
-    bits_put_literals(w, code, data, bytes);
+    bits_put_literals(w, code, pairs, data, bytes);
 }
 
 const png_loops *png_avx2_loops(void)
 {
-    static const png_loops loops = {measure,    filter_span, unfilter,
-                                    swap_pairs, find_zeros,  put_literals};
+    static const png_loops loops = {
+        .measure = measure,
+        .filter = filter_span,
+        .unfilter = unfilter,
+        .unfilter_wave = unfilter_wave,
+        .swap_pairs = swap_pairs,
+        .find_zeros = find_zeros,
+        .make_pairs = make_pairs,
+        .put_literals = put_literals,
+    };
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") ? &loops : NULL;
 }
 

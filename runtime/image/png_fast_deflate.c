@@ -5,13 +5,14 @@
 enum { BLOCK_STORED = 0, BLOCK_DYNAMIC = 2, END_OF_BLOCK = 256, MIN_MATCH = 3, MAX_MATCH = 258 };
 
 enum {
-    BLOCK_MAX_BYTES = 256 << 10, /* long enough that fitting a code takes 2% of the time */
+    BLOCK_MAX_BYTES = 512 << 10, /* long enough that making its tables is a small part */
     BLOCK_MAX_RUNS = 2048,
     STORED_MAX_BYTES = 65535,
     /* With more literals than this, a sample is counted. The step shares no factor with any pixel's
      * size, so it meets every channel. */
     COUNT_ALL_BYTES = 16 << 10,
-    SAMPLE_STEP = 11,
+    SAMPLE_STEP = 19,
+    PAIRS_PAY_BYTES = 80 << 10, /* literals that make up for filling a pair_code */
 };
 
 /* Zeros that follow a zero, and so are a match at distance 1. */
@@ -62,7 +63,7 @@ typedef struct {
 } match_token;
 
 /* Takes the next match from a run, never leaving too little for another. */
-static match_token take_match(size_t *run_bytes)
+ALWAYS_INLINE match_token take_match(size_t *run_bytes)
 {
     size_t length = *run_bytes;
     if (length > MAX_MATCH)
@@ -92,15 +93,19 @@ static void fit_code(const block *b, huffman_code *code)
     huffman_fit(counts, LITLEN_SYMBOLS, HUFFMAN_MAX_LENGTH, code);
 }
 
-static void put_dynamic(bit_writer *w, const png_loops *loops, const block *b, bool final)
+static void put_dynamic(bit_writer *w, const png_loops *loops, const block *b, bool final,
+                        pair_code *spare)
 {
     huffman_code code;
     fit_code(b, &code);
+    pair_code *pairs = b->literal_bytes >= PAIRS_PAY_BYTES ? spare : NULL;
+    if (pairs)
+        loops->make_pairs(&code, pairs);
     bits_put(w, final | BLOCK_DYNAMIC << 1, 3);
     huffman_put_header(w, &code);
     size_t at = 0;
     for (const zero_run *run = b->runs; run < b->runs + b->run_count; at = run++->end) {
-        loops->put_literals(w, &code, b->data + at, run->start - at);
+        loops->put_literals(w, &code, pairs, b->data + at, run->start - at);
         for (size_t left = run->end - run->start; left > 0;) {
             match_token match = take_match(&left);
             bits_put_symbol(w, &code, match.symbol);
@@ -132,7 +137,7 @@ void band_put_joint(bit_writer *w)
     put_stored_header(w, 0, false);
 }
 
-size_t band_pack_fast(const png_loops *loops, const band *b, uint8_t *out)
+size_t band_pack_fast(const png_loops *loops, const band *b, pair_code *spare, uint8_t *out)
 {
     bit_writer w = {.at = out};
     block next;
@@ -141,7 +146,7 @@ size_t band_pack_fast(const png_loops *loops, const band *b, uint8_t *out)
         find_runs(loops, b->data + at, left < BLOCK_MAX_BYTES ? left : BLOCK_MAX_BYTES, &next);
         bool final = b->last && next.bytes == left;
         bit_writer before = w;
-        put_dynamic(&w, loops, &next, final);
+        put_dynamic(&w, loops, &next, final, spare);
         if ((size_t)(w.at - before.at) > next.bytes) {
             w = before;
             put_stored(&w, &next, final);

@@ -20,12 +20,14 @@ typedef struct {
 
 /* Huffman codes and runs of zeros: on photographs, searching for other matches gains little or
  * nothing. Returns the bytes written. */
-size_t band_pack_fast(const png_loops *loops, const band *b, uint8_t *out);
+size_t band_pack_fast(const png_loops *loops, const band *b, pair_code *spare, uint8_t *out);
 /* Ends a band that is not the last. */
 void band_put_joint(bit_writer *w);
 
 /* Whether a search for matches is likely to do much better than those `packed_bytes`. */
 bool band_is_flat(const band *b, size_t packed_bytes);
+/* Whether a sample of these pixels suggests a drawing, which filters would only obscure. */
+bool has_few_colours(const uint8_t *pixels, size_t count, size_t pixel_bytes);
 /* libdeflate at `level`. Returns the bytes written, or 0 for want of memory. */
 size_t band_pack_strong(const band *b, int level, uint8_t *out);
 

@@ -20,6 +20,8 @@ enum {
     MATCH_BITS = 24, /* about what a match costs */
 };
 
+enum { COLOUR_SAMPLES = 509, FEW_COLOURS = 32, FEW_GREYS = 10 };
+
 typedef struct {
     const uint8_t *data;
     uint16_t seen_at[1 << HASH_BITS];
@@ -88,7 +90,8 @@ static void try_matches(const uint8_t *data, size_t bytes, trial_result *result)
 
 bool band_is_flat(const band *b, size_t packed_bytes)
 {
-    if (b->bytes <= TINY_BYTES || packed_bytes < b->bytes / 10)
+    /* Near one bit a byte, a Huffman code is at its limit and only matches do better. */
+    if (b->bytes <= TINY_BYTES || packed_bytes < b->bytes / 5)
         return true;
     size_t trials = (b->bytes + TRIAL_EVERY_BYTES - 1) / TRIAL_EVERY_BYTES;
     size_t share = b->bytes / trials, bytes = share < TRIAL_BYTES ? share : TRIAL_BYTES;
@@ -96,6 +99,24 @@ bool band_is_flat(const band *b, size_t packed_bytes)
     for (size_t i = 0; i < trials; i++)
         try_matches(b->data + i * share + (share - bytes) / 2, bytes, &result);
     return result.saved_bits >= result.literal_bits / 10;
+}
+
+bool has_few_colours(const uint8_t *pixels, size_t count, size_t pixel_bytes)
+{
+    uint64_t colours[FEW_COLOURS];
+    size_t found = 0, most = pixel_bytes == 1 ? FEW_GREYS : FEW_COLOURS;
+    for (size_t at = 0; at < count; at += (count / COLOUR_SAMPLES) | 1) {
+        uint64_t colour = 0;
+        memcpy(&colour, pixels + at * pixel_bytes, pixel_bytes);
+        size_t i = 0;
+        while (i < found && colours[i] != colour)
+            i++;
+        if (i == most)
+            return false;
+        if (i == found)
+            colours[found++] = colour;
+    }
+    return true;
 }
 
 /* libdeflate can only write whole streams. This finds the last block of one by inflating it, clears

@@ -1,5 +1,7 @@
 #include "image/png_fast_loops.h"
 
+#include "base/memory.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -82,13 +84,31 @@ static size_t find_zeros(const uint8_t *data, size_t bytes)
     return bytes;
 }
 
-static void put_literals(bit_writer *w, const huffman_code *code, const uint8_t *data, size_t bytes)
+static void make_pairs(const huffman_code *code, pair_code *out)
 {
-    bits_put_literals(w, code, data, bytes);
+    for (size_t pair = 0; pair < COUNT_OF(out->entries); pair++) {
+        size_t first = pair % 256, second = pair / 256;
+        unsigned length = code->lengths[first] + code->lengths[second];
+        uint64_t bits = code->bits[second] << code->lengths[first] | code->bits[first];
+        out->entries[pair] = length > PAIR_MAX_LENGTH ? PAIR_TOO_LONG : bits << 8 | length;
+    }
 }
 
-const png_loops png_portable_loops = {measure,    filter_span, unfilter,
-                                      swap_pairs, find_zeros,  put_literals};
+static void put_literals(bit_writer *w, const huffman_code *code, const pair_code *pairs,
+                         const uint8_t *data, size_t bytes)
+{
+    bits_put_literals(w, code, pairs, data, bytes);
+}
+
+const png_loops png_portable_loops = {
+    .measure = measure,
+    .filter = filter_span,
+    .unfilter = unfilter,
+    .swap_pairs = swap_pairs,
+    .find_zeros = find_zeros,
+    .make_pairs = make_pairs,
+    .put_literals = put_literals,
+};
 
 static const png_loops *_Atomic chosen;
 

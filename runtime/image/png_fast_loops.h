@@ -21,13 +21,21 @@ static inline uint8_t png_predict_first(row_filter filter, uint8_t above)
     return filter < ROW_FILTER_UP ? 0 : filter == ROW_FILTER_AVERAGE ? above / 2 : above;
 }
 
-enum { PROBE_BYTES = 32, ZEROS_BYTES = 16 };
+enum { PROBE_BYTES = 32, ZEROS_BYTES = 32, WAVE_ROWS = 8, WAVE_MAX_PIXEL_BYTES = 4 };
 
 /* Part of a row, and the same part of the row above. A pixel before each can be read too. */
 typedef struct {
     const uint8_t *row, *above;
     size_t bytes, pixel_bytes;
 } row_span;
+
+/* Consecutive rows that are being unfiltered. */
+typedef struct {
+    const uint8_t *filtered; /* each row after its filter's byte */
+    const uint8_t *above;    /* the row before the first */
+    uint8_t *rows;
+    size_t row_bytes, pixel_bytes;
+} row_group;
 
 typedef struct {
     /* Adds to each filter's cost that of PROBE_BYTES in every `step_bytes`. */
@@ -36,11 +44,15 @@ typedef struct {
     /* The reverse: fills `row`, of which the pixel before is already done. */
     void (*unfilter)(row_filter filter, const uint8_t *filtered, const uint8_t *above,
                      size_t pixel_bytes, size_t bytes, uint8_t *row);
+    /* Works on WAVE_ROWS rows at once, each a pixel behind the one above. Row k must be done as far
+     * as pixel WAVE_ROWS - k, and is then done as far as the result less k. May be NULL. */
+    size_t (*unfilter_wave)(const row_group *group);
     void (*swap_pairs)(uint8_t *data, size_t bytes);
     /* The first multiple of ZEROS_BYTES at which that many zeros start, or else `bytes`. */
     size_t (*find_zeros)(const uint8_t *data, size_t bytes);
-    void (*put_literals)(bit_writer *w, const huffman_code *code, const uint8_t *data,
-                         size_t bytes);
+    void (*make_pairs)(const huffman_code *code, pair_code *out);
+    void (*put_literals)(bit_writer *w, const huffman_code *code, const pair_code *pairs,
+                         const uint8_t *data, size_t bytes);
 } png_loops;
 
 /* A residual of magnitude m costs cost_of_small[min(m, 15)] + cost_of_large[m / 16], which is about

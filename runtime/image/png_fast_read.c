@@ -13,6 +13,8 @@
 enum { SIGNATURE_BYTES = 8, CHUNK_FRAME_BYTES = 12, IHDR_BYTES = 13, ANCILLARY = 0x20 };
 enum { HEADER_BYTES = SIGNATURE_BYTES + CHUNK_FRAME_BYTES + IHDR_BYTES };
 
+enum { WAVE_MIN_PIXELS = 32 };
+
 /* libpng needs no more than a row, so it gets the files whose copies would strain the machine. */
 enum { ALWAYS_AFFORDABLE_BYTES = 128 << 20, MEMORY_SHARE = 16 };
 
@@ -81,25 +83,63 @@ static bool inflate_exactly(const uint8_t *stream, size_t stream_bytes, uint8_t 
     return ok && used == stream_bytes;
 }
 
-static bool unfilter_rows(const layout *l, uint8_t *filtered, const uint8_t *zeros, uint8_t *row)
+/* Unfilters row `k` of a group from pixel `from` up to byte `end`. */
+static void unfilter_part(const png_loops *loops, const row_group *g, size_t k, size_t from,
+                          size_t end)
+{
+    const uint8_t *filtered = g->filtered + k * (g->row_bytes + 1);
+    row_filter filter = *filtered++;
+    uint8_t *row = g->rows + k * g->row_bytes;
+    const uint8_t *above = k > 0 ? row - g->row_bytes : g->above;
+    size_t at = from * g->pixel_bytes;
+    for (; at < g->pixel_bytes; at++)
+        row[at] = filtered[at] + png_predict_first(filter, above[at]);
+    loops->unfilter(filter, filtered + at, above + at, g->pixel_bytes, end - at, row + at);
+}
+
+/* A wave takes as long as two or three rows in which each pixel waits for its neighbour. */
+static bool wave_pays(const png_loops *loops, const row_group *g, size_t row_count)
+{
+    size_t serial_rows = 0;
+    for (size_t k = 0; k < row_count; k++) {
+        row_filter filter = g->filtered[k * (g->row_bytes + 1)];
+        serial_rows += filter != ROW_FILTER_NONE && filter != ROW_FILTER_UP;
+    }
+    return loops->unfilter_wave && row_count == WAVE_ROWS && serial_rows >= 3 &&
+           g->pixel_bytes <= WAVE_MAX_PIXEL_BYTES &&
+           g->row_bytes >= WAVE_MIN_PIXELS * g->pixel_bytes;
+}
+
+static void unfilter_group(const png_loops *loops, const row_group *g, size_t row_count)
+{
+    size_t reached = 0;
+    if (wave_pays(loops, g, row_count)) {
+        for (size_t k = 0; k < WAVE_ROWS; k++)
+            unfilter_part(loops, g, k, 0, (WAVE_ROWS - k) * g->pixel_bytes);
+        reached = loops->unfilter_wave(g);
+    }
+    for (size_t k = 0; k < row_count; k++)
+        unfilter_part(loops, g, k, reached ? reached - k : 0, g->row_bytes);
+}
+
+static bool unfilter_rows(const layout *l, uint8_t *filtered, const uint8_t *zeros, uint8_t *rows)
 {
     const png_loops *loops = png_loops_chosen();
-    size_t pixel_bytes = l->shape[2] * dtype_bytes(l->type), row_bytes = l->shape[1] * pixel_bytes;
-    const uint8_t *above = zeros;
-    for (int64_t y = 0; y < l->shape[0]; y++) {
-        row_filter filter = *filtered++;
-        if (filter >= ROW_FILTER_COUNT)
-            return false;
-        /* Filters never mix a sample's two bytes, so this can come first. */
-        if (l->type == DT_U16 && BYTE_ORDER == LITTLE_ENDIAN)
-            loops->swap_pairs(filtered, row_bytes);
-        for (size_t i = 0; i < pixel_bytes; i++)
-            row[i] = filtered[i] + png_predict_first(filter, above[i]);
-        loops->unfilter(filter, filtered + pixel_bytes, above + pixel_bytes, pixel_bytes,
-                        row_bytes - pixel_bytes, row + pixel_bytes);
-        above = row;
-        row += row_bytes;
-        filtered += row_bytes;
+    row_group g = {.above = zeros, .rows = rows, .pixel_bytes = l->shape[2] * dtype_bytes(l->type)};
+    g.row_bytes = l->shape[1] * g.pixel_bytes;
+    for (size_t left = l->shape[0], count; left > 0; left -= count) {
+        count = left < WAVE_ROWS ? left : WAVE_ROWS;
+        g.filtered = filtered;
+        for (size_t k = 0; k < count; k++, filtered += g.row_bytes + 1) {
+            if (*filtered >= ROW_FILTER_COUNT)
+                return false;
+            /* Filters never mix a sample's two bytes, so this can come first. */
+            if (l->type == DT_U16 && BYTE_ORDER == LITTLE_ENDIAN)
+                loops->swap_pairs(filtered + 1, g.row_bytes);
+        }
+        unfilter_group(loops, &g, count);
+        g.rows += count * g.row_bytes;
+        g.above = g.rows - g.row_bytes;
     }
     return true;
 }

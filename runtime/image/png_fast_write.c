@@ -12,17 +12,24 @@
 #include <zlib.h>
 
 enum { CHUNK_HEAD_BYTES = 8, ZLIB_HEAD_BYTES = 2 };
-enum { LEVEL_TRIAL = 1, LEVEL_FLAT = 6, LEVEL_SMALL = 10 }; /* libdeflate's */
+enum { LEVEL_BUSY = 2, LEVEL_FLAT = 6, LEVEL_SMALL = 10 }; /* libdeflate's */
 
 enum {
     /* A row longer than a band is cut into pieces, which hold whole pixels of any size. */
     PIECE_BYTES = (BAND_MAX_BYTES - 1) / 24 * 24,
-    PROBES_PER_ROW = 32,
-    MIN_PROBE_STEP = 3 * PROBE_BYTES,
-    TRIAL_BYTES = 256 << 10,
+    PROBES_PER_ROW = 16,
+    MIN_PROBE_STEP = 5 * PROBE_BYTES,
+    TRIAL_MIN_BYTES = 16 << 10,
+    TRIAL_SHARE = 12,
 };
 
-typedef enum { CHOOSE_BY_SAMPLE, CHOOSE_BY_ALL, CHOOSE_NO_FILTER } filter_choice;
+typedef enum {
+    CHOOSE_BY_SAMPLE,
+    CHOOSE_BY_ALL,
+    CHOOSE_NONE,
+    CHOOSE_UP,
+    CHOOSE_PAETH
+} filter_choice;
 
 typedef struct {
     const png_loops *loops;
@@ -44,6 +51,7 @@ typedef struct {
 } png_job;
 
 typedef struct {
+    pair_code pairs;
     uint8_t filtered[BAND_MAX_BYTES];
     uint8_t chunks[2][BAND_MAX_PACKED_BYTES + 64]; /* the best so far, and a rival */
 } workspace;
@@ -67,10 +75,12 @@ static size_t divide_up(size_t a, size_t b)
 
 static row_filter choose_filter(const png_job *job, size_t y, filter_choice choice)
 {
-    if (choice == CHOOSE_NO_FILTER)
+    if (choice == CHOOSE_NONE)
         return ROW_FILTER_NONE;
     if (y == 0)
         return ROW_FILTER_SUB;
+    if (choice == CHOOSE_UP || choice == CHOOSE_PAETH)
+        return choice == CHOOSE_UP ? ROW_FILTER_UP : ROW_FILTER_PAETH;
     const uint8_t *second_pixel = job->samples + y * job->row_bytes + job->pixel_bytes;
     row_span span = {second_pixel, second_pixel - job->row_bytes, job->row_bytes - job->pixel_bytes,
                      job->pixel_bytes};
@@ -119,22 +129,30 @@ static band filter_band(const png_job *job, size_t index, filter_choice choice, 
     return (band){out, end - out, index + 1 == job->band_count};
 }
 
-static size_t trial_size(const band *b, uint8_t *spare)
+static bool looks_drawn(const png_job *job, size_t index)
 {
-    size_t bytes = smaller(b->bytes, TRIAL_BYTES);
-    band middle = {b->data + (b->bytes - bytes) / 2, bytes, true};
-    return band_pack_strong(&middle, LEVEL_TRIAL, spare);
+    if (job->row_pieces > 1)
+        return false;
+    size_t top = index * job->band_rows, rows = smaller(job->band_rows, job->height - top);
+    return has_few_colours(job->samples + top * job->row_bytes,
+                           rows * job->row_bytes / job->pixel_bytes, job->pixel_bytes);
 }
 
-/* Text and graphics of few colours often match better unfiltered. */
-static band refilter_band(const png_job *job, size_t index, uint8_t *out, uint8_t *spare)
+/* Matches need rows that repeat, not small residuals, so one filter throughout, or none, often
+ * does better than a choice for each row. Each way is tried on the middle of the band. */
+static band refilter_band(const png_job *job, size_t index, int level, uint8_t *out, uint8_t *spare)
 {
-    band b = filter_band(job, index, CHOOSE_NO_FILTER, out);
-    size_t unfiltered_size = trial_size(&b, spare);
-    b = filter_band(job, index, CHOOSE_BY_ALL, out);
-    if (unfiltered_size < trial_size(&b, spare) * 9 / 10)
-        b = filter_band(job, index, CHOOSE_NO_FILTER, out);
-    return b;
+    filter_choice best = CHOOSE_BY_ALL;
+    size_t best_size = SIZE_MAX;
+    for (filter_choice choice = CHOOSE_BY_ALL; choice <= CHOOSE_PAETH; choice++) {
+        band b = filter_band(job, index, choice, out);
+        size_t bytes = smaller(b.bytes, TRIAL_MIN_BYTES + b.bytes / TRIAL_SHARE);
+        band middle = {b.data + (b.bytes - bytes) / 2, bytes, true};
+        size_t size = band_pack_strong(&middle, level, spare);
+        if (size < best_size - best_size / 16) /* a sample must show a clear gain */
+            best = choice, best_size = size;
+    }
+    return filter_band(job, index, best, out);
 }
 
 static bool make_chunk(const png_job *job, size_t index, workspace *space, open_chunk *out)
@@ -144,12 +162,16 @@ static bool make_chunk(const png_job *job, size_t index, workspace *space, open_
     uint8_t *best = space->chunks[0], *rival = space->chunks[1];
 
     band b = filter_band(job, index, CHOOSE_BY_SAMPLE, space->filtered);
-    size_t bytes = band_pack_fast(job->loops, &b, best + head_bytes);
+    size_t bytes = band_pack_fast(job->loops, &b, &space->pairs, best + head_bytes);
     uint32_t adler = libdeflate_adler32(1, b.data, b.bytes);
-    if (job->small || band_is_flat(&b, bytes)) {
-        b = refilter_band(job, index, space->filtered, rival);
+    bool drawn = looks_drawn(job, index);
+    if (job->small || drawn || band_is_flat(&b, bytes)) {
+        /* In busy data, such as a grey photograph stored as RGB, a deep search finds little more.
+         */
+        int level = !drawn && bytes > b.bytes * 2 / 5 ? LEVEL_BUSY : LEVEL_FLAT;
+        b = refilter_band(job, index, level, space->filtered, rival);
         size_t rival_bytes =
-            band_pack_strong(&b, job->small ? LEVEL_SMALL : LEVEL_FLAT, rival + head_bytes);
+            band_pack_strong(&b, job->small ? LEVEL_SMALL : level, rival + head_bytes);
         if (rival_bytes == 0)
             return false;
         if (rival_bytes < bytes) {
