@@ -73,6 +73,12 @@ AVX2 ALWAYS_INLINE __m256i cost_of(__m256i residual)
     return _mm256_sad_epu8(_mm256_add_epi8(small, large), _mm256_setzero_si256());
 }
 
+AVX2 ALWAYS_INLINE uint64_t total(__m256i parts)
+{
+    __m128i halves = _mm256_castsi256_si128(parts) + _mm256_extracti128_si256(parts, 1);
+    return _mm_cvtsi128_si64(halves) + _mm_extract_epi64(halves, 1);
+}
+
 AVX2 static void measure(const row_span *span, size_t step_bytes, uint64_t costs[ROW_FILTER_COUNT])
 {
     __m256i none = _mm256_setzero_si256(), sub = none, up = none, mean = none, nearest = none;
@@ -83,9 +89,11 @@ AVX2 static void measure(const row_span *span, size_t step_bytes, uint64_t costs
         mean += cost_of(residuals(ROW_FILTER_AVERAGE, span, at));
         nearest += cost_of(residuals(ROW_FILTER_PAETH, span, at));
     }
-    const __m256i sums[ROW_FILTER_COUNT] = {none, sub, up, mean, nearest};
-    for (size_t i = 0; i < ROW_FILTER_COUNT; i++)
-        costs[i] += sums[i][0] + sums[i][1] + sums[i][2] + sums[i][3];
+    costs[ROW_FILTER_NONE] += total(none);
+    costs[ROW_FILTER_SUB] += total(sub);
+    costs[ROW_FILTER_UP] += total(up);
+    costs[ROW_FILTER_AVERAGE] += total(mean);
+    costs[ROW_FILTER_PAETH] += total(nearest);
 }
 
 /* The last vector overlaps the one before it. */
