@@ -1,7 +1,7 @@
 /* Images as kernels see them: any stored format, with the pixel steps that were fused into the load
  * or the store. */
 #pragma once
-#include "jitsvc/word.cuh"
+#include "jitsvc/format.cuh"
 
 namespace jitsvc
 {
@@ -55,56 +55,6 @@ struct no_steps {
     }
 };
 
-/* How pixels are stored. `Native` keeps integer colours as counts; alpha is always 0..1. */
-template <class T, int Channels, bool Native, bool Bgr>
-struct format {
-    using sample = T;
-    static constexpr int channels = Channels;
-    static constexpr bool integer = !same<T, float>, native = Native, bgr = Bgr;
-    static constexpr float maximum = sizeof(T) == 1 ? 255.0f : 65535.0f;
-
-    template <bool Scaled>
-    static __device__ __forceinline__ float to_float(T v)
-    {
-        return integer && Scaled ? (float)v / maximum : (float)v;
-    }
-    template <bool Scaled>
-    static __device__ __forceinline__ T from_float(float v)
-    {
-        if constexpr (integer)
-            return (T)(int)rintf(fminf(fmaxf(Scaled ? v * maximum : v, 0.0f), maximum));
-        else
-            return v;
-    }
-    static __device__ __forceinline__ float4 decode(const T *s)
-    {
-        float4 p;
-        p.x = to_float<!Native>(s[Bgr && Channels > 2 ? 2 : 0]);
-        p.y = Channels > 2 ? to_float<!Native>(s[Channels > 2 ? 1 : 0]) : p.x;
-        p.z = Channels > 2 ? to_float<!Native>(s[Bgr || Channels < 3 ? 0 : 2]) : p.x;
-        p.w = Channels % 2 == 0 ? to_float<true>(s[Channels - 1]) : 1.0f;
-        return p;
-    }
-    static __device__ __forceinline__ void encode(float4 p, T *s)
-    {
-        s[Bgr && Channels > 2 ? 2 : 0] = from_float<!Native>(p.x);
-        if constexpr (Channels > 2) {
-            s[1] = from_float<!Native>(p.y);
-            s[Bgr ? 0 : 2] = from_float<!Native>(p.z);
-        }
-        if constexpr (Channels % 2 == 0)
-            s[Channels - 1] = from_float<true>(p.w);
-    }
-    /* Whether a colour is more than a level outside what can be stored. */
-    static __device__ __forceinline__ bool clips(float4 p)
-    {
-        constexpr float level = Native ? 1.0f : 1.0f / maximum, top = Native ? maximum : 1.0f;
-        float low = Channels > 2 ? fminf(p.x, fminf(p.y, p.z)) : p.x;
-        float high = Channels > 2 ? fmaxf(p.x, fmaxf(p.y, p.z)) : p.x;
-        return integer && (low < -level || high > top + level);
-    }
-};
-
 /* Words: data, {width, height}, pitch in samples; then what the derived view adds. */
 template <class Format>
 struct view {
@@ -122,6 +72,15 @@ struct view {
     __device__ __forceinline__ sample *row(int y) const
     {
         return data + y * pitch;
+    }
+    __device__ __forceinline__ sample *address(int x, int y) const
+    {
+        return row(y) + (long long)x * Format::channels;
+    }
+    /* Whether each row follows the last with no gap. */
+    __device__ __forceinline__ bool dense() const
+    {
+        return pitch == (long long)width * Format::channels;
     }
 };
 
@@ -154,7 +113,7 @@ struct source : view<Format> {
     }
     __device__ __forceinline__ float4 inside(int x, int y) const
     {
-        return decode(this->row(y) + (long long)x * Format::channels);
+        return decode(this->address(x, y));
     }
     /* The edge repeats outside the image. */
     __device__ __forceinline__ float4 at(int x, int y) const
@@ -187,7 +146,7 @@ struct source : view<Format> {
  * parameters.
  *
  * Clipping is estimated from at most 1024 pixels. Each sets its own byte of `clip_flags` (null when
- * nobody asks), which is host memory. With put() they are a lattice, 2^clip_shift[0] pixels apart
+ * nobody asks), which is host memory. They are a lattice, 2^clip_shift[0] pixels apart
  * across and 2^clip_shift[1] down, 32 flags to a row. */
 template <class Format, class Steps>
 struct target : view<Format> {
@@ -209,13 +168,15 @@ struct target : view<Format> {
     {
         return Steps::apply(settle<channels>(p), params.at);
     }
+    /* Whether any of the rows first..last needs note_clip(). */
+    __device__ __forceinline__ bool watches(int first, int last) const
+    {
+        return Format::integer && clip_flags && (last >> clip_shift[1] << clip_shift[1]) >= first;
+    }
     __device__ __forceinline__ void note_clip(int x, int y, float4 finished) const
     {
-        if constexpr (Format::integer) {
-            int off_lattice = (x & ((1 << clip_shift[0]) - 1)) | (y & ((1 << clip_shift[1]) - 1));
-            if (off_lattice == 0 && clip_flags && Format::clips(finished))
-                clip_flags[(y >> clip_shift[1]) * 32 + (x >> clip_shift[0])] = 1;
-        }
+        if (watches(y, y) && (x & ((1 << clip_shift[0]) - 1)) == 0 && Format::clips(finished))
+            clip_flags[(y >> clip_shift[1]) * 32 + (x >> clip_shift[0])] = 1;
     }
     /* A pixel outside the image is dropped. */
     __device__ __forceinline__ void put(int x, int y, float4 p) const
@@ -224,19 +185,30 @@ struct target : view<Format> {
             return;
         p = finish(p);
         note_clip(x, y, p);
-        Format::encode(p, this->row(y) + (long long)x * Format::channels);
+        Format::encode(p, this->address(x, y));
     }
 };
 
 /* A scratch image, which passes both write and read. Words: as a source's. */
 template <int Channels>
-struct canvas : source<format<float, Channels, false, false>, no_steps<Channels>> {
-    using source<format<float, Channels, false, false>, no_steps<Channels>>::source;
+struct canvas : source<floats<Channels>, no_steps<Channels>> {
+    using source<floats<Channels>, no_steps<Channels>>::source;
 
+    __device__ __forceinline__ float4 finish(float4 p) const
+    {
+        return p;
+    }
+    __device__ __forceinline__ bool watches(int, int) const
+    {
+        return false;
+    }
+    __device__ __forceinline__ void note_clip(int, int, float4) const
+    {
+    }
     __device__ __forceinline__ void put(int x, int y, float4 p) const
     {
         if ((unsigned)x < (unsigned)this->width && (unsigned)y < (unsigned)this->height)
-            canvas::stored::encode(p, this->row(y) + (long long)x * Channels);
+            canvas::stored::encode(p, this->address(x, y));
     }
 };
 
