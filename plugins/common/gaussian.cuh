@@ -1,0 +1,38 @@
+/* The weights of a Gaussian blur, for separable.cuh. */
+#pragma once
+#include "separable.cuh"
+
+struct jitsvc_gaussian_axis {
+    int length, radius;
+    float sigma;
+
+    __device__ int2 range(int output) const
+    {
+        int reach = sigma > 0 ? radius : 0;
+        return make_int2(max(output - reach, 0), output + min(reach + 1, length - output));
+    }
+    /* The edge repeats, so it also takes the weights of all that lies beyond it. */
+    __device__ float weight(int output, int input) const
+    {
+        if (!(sigma > 0))
+            return 1;
+        int first = input == 0 ? -radius : input - output;
+        int last = input == length - 1 ? radius : input - output;
+        float sum = 0;
+        for (int offset = first; offset <= last; offset++) {
+            float distance = (float)offset / sigma;
+            sum += expf(-0.5f * distance * distance);
+        }
+        /* Never zero, so that a NaN reaches as far as the radius, as it does in SciPy. */
+        return fmaxf(sum, 1e-20f);
+    }
+};
+
+__global__ void jitsvc_gaussian_weights(const auto &src, float *across, float *down, int slots,
+                                        float sigma, int radius)
+{
+    jitsvc_fill_bands(src, jitsvc_bands::across(across, slots, src.width),
+                      jitsvc_gaussian_axis{src.width, radius, sigma}, src.width,
+                      jitsvc_bands::down(down, slots),
+                      jitsvc_gaussian_axis{src.height, radius, sigma}, src.height);
+}

@@ -1,0 +1,229 @@
+/* Filters that make each pixel from a rectangle around it, with the image's edge repeated.
+ *
+ *     jitsvc_filter_windows<Cells>(src, dst, reach, [&](const auto &window, auto &result) { ... });
+ *
+ * The filter reads window(dx, dy, channel), for dx and dy up to reach.x and reach.y either way, and
+ * sets result[channel]. The result starts as the pixel itself. Values are a GPU thread's one sample
+ * or a CPU vector of them (see lanes.cuh). `Cells` says what a sample is turned into on the way in.
+ *
+ * A block loads a tile and its surroundings once, so fused steps run about once for each pixel. A
+ * pass that uses this has `block = cpu ? 1 : 256` and a one-dimensional grid of any size; about one
+ * block for every 8192 pixels on the CPU and 512 on a GPU is best. */
+#pragma once
+#include "lanes.cuh"
+
+/* Cells that are the samples themselves. */
+struct jitsvc_values {
+    using cell = float;
+    static __device__ float from_sample(float v, int)
+    {
+        return v;
+    }
+    static __device__ float to_sample(float v, int)
+    {
+        return v;
+    }
+};
+
+constexpr int jitsvc_window_columns = JITSVC_CPU ? 256 : 32;
+constexpr int jitsvc_window_rows = JITSVC_CPU ? 32 : 16;
+constexpr int jitsvc_window_cells = JITSVC_CPU ? 1 << 18 : 1 << 13;
+
+__device__ inline void *jitsvc_window_memory()
+{
+    __shared__ int cells[jitsvc_window_cells + 8]; /* a vector may reach past the last */
+    return cells;
+}
+
+/* A window on a tile that is held as one plane for each channel. */
+template <class Cell>
+struct jitsvc_held_window {
+    Cell *centre;
+    int pitch, plane;
+
+    __device__ Cell *cell(int dx, int dy, int channel) const
+    {
+        return centre + (channel * plane + dy * pitch + dx);
+    }
+    __device__ auto operator()(int dx, int dy, int channel) const
+    {
+#if JITSVC_CPU
+        if constexpr (jitsvc::same<Cell, float>)
+            return jitsvc_load_lanes<jitsvc_floats>(cell(dx, dy, channel));
+        else
+            return jitsvc_load_lanes<jitsvc_ints>(cell(dx, dy, channel));
+#else
+        return *cell(dx, dy, channel);
+#endif
+    }
+};
+
+/* Which of x, y, z and w a channel is. */
+template <int Channels>
+__device__ inline int jitsvc_component(int channel)
+{
+    return Channels == 2 && channel == 1 ? 3 : channel;
+}
+
+/* Runs the filter at one place. */
+template <int Channels>
+__device__ __forceinline__ void jitsvc_apply_filter(const auto &filter, const auto &window,
+                                                    const auto &take)
+{
+    decltype(window(0, 0, 0)) result[Channels];
+#pragma unroll
+    for (int c = 0; c < Channels; c++)
+        result[c] = window(0, 0, c);
+    filter(window, result);
+#pragma unroll
+    for (int c = 0; c < Channels; c++)
+        take(c, result[c]);
+}
+
+template <class Cells, class Target>
+__device__ __forceinline__ void jitsvc_put_filtered(const Target &dst, int x, int y,
+                                                    const auto &filter, const auto &window)
+{
+    float samples[Target::channels];
+    jitsvc_apply_filter<Target::channels>(
+        filter, window, [&](int c, auto cell) { samples[c] = Cells::to_sample(cell, c); });
+    dst.put(x, y, jitsvc::floats<Target::channels>::decode(samples));
+}
+
+/* A rectangle of pixels. */
+struct jitsvc_area {
+    int left, top, columns, rows;
+};
+
+#if JITSVC_CUDA
+
+template <class Cells, class Source>
+__device__ __forceinline__ void jitsvc_hold(const Source &src, jitsvc_area area, const auto &held)
+{
+    __syncthreads(); /* the last tile is finished with */
+    for (unsigned i = threadIdx.x; i < area.columns * area.rows; i += 256) {
+        int column = i % area.columns, row = i / area.columns;
+        float samples[Source::channels];
+        jitsvc::floats<Source::channels>::encode(src.at(area.left + column, area.top + row),
+                                                 samples);
+#pragma unroll
+        for (int c = 0; c < Source::channels; c++)
+            *held.cell(column, row, c) = Cells::from_sample(samples[c], c);
+    }
+    __syncthreads();
+}
+
+template <class Cells>
+__device__ __forceinline__ void jitsvc_filter_held(const auto &dst, jitsvc_area tile, auto held,
+                                                   const auto &filter)
+{
+    int column = threadIdx.x % 32;
+#pragma unroll 1
+    for (int row = threadIdx.x / 32; row < tile.rows && column < tile.columns; row += 8) {
+        auto window = held;
+        window.centre = held.cell(column, row, 0);
+        jitsvc_put_filtered<Cells>(dst, tile.left + column, tile.top + row, filter, window);
+    }
+}
+
+#else
+
+template <int Channels>
+inline float *jitsvc_plane(jitsvc::tile &t, int channel)
+{
+    float *planes[] = {t.x, t.y, t.z, t.w};
+    return planes[jitsvc_component<Channels>(channel)];
+}
+
+template <class Cells, class Source>
+void jitsvc_hold(const Source &src, jitsvc_area area, const auto &held)
+{
+    jitsvc::tile t;
+    for (int row = 0; row < area.rows; row++) {
+        for (int column = 0; column < area.columns; column += jitsvc::tile_size) {
+            int count = min(jitsvc::tile_size, area.columns - column);
+            jitsvc::read(src, area.left + column, area.top + row, count, t);
+            for (int c = 0; c < Source::channels; c++) {
+                const float *from = jitsvc_plane<Source::channels>(t, c);
+                auto *to = held.cell(column, row, c);
+                for (int i = 0; i < count; i++)
+                    to[i] = Cells::from_sample(from[i], c);
+            }
+        }
+    }
+}
+
+template <class Cells, class Target>
+void jitsvc_filter_held(const Target &dst, jitsvc_area tile, auto held, const auto &filter)
+{
+    constexpr int channels = Target::channels;
+    typename Cells::cell cells[channels][jitsvc_window_columns];
+    jitsvc::tile t;
+    for (int row = 0; row < tile.rows; row++) {
+        for (int column = 0; column < tile.columns; column += jitsvc_lane_count) {
+            auto window = held;
+            window.centre = held.cell(column, row, 0);
+            jitsvc_apply_filter<channels>(filter, window, [&](int c, auto lanes) {
+                jitsvc_store_lanes(&cells[c][column], lanes);
+            });
+        }
+        for (int c = 0; c < channels; c++) {
+            float *to = jitsvc_plane<channels>(t, c);
+            for (int i = 0; i < tile.columns; i++)
+                to[i] = Cells::to_sample(cells[c][i], c);
+        }
+        jitsvc::write(dst, tile.left, tile.top + row, tile.columns, t);
+    }
+}
+
+#endif
+
+/* For a reach too long to hold: each sample comes straight from the image. */
+template <class Cells, class Source>
+__device__ __forceinline__ void jitsvc_filter_unheld(const Source &src, const auto &dst,
+                                                     jitsvc_area tile, const auto &filter)
+{
+#pragma unroll 1
+    for (int i = threadIdx.x; i < tile.columns * tile.rows; i += blockDim.x) {
+        int x = tile.left + i % tile.columns, y = tile.top + i / tile.columns;
+        jitsvc_put_filtered<Cells>(dst, x, y, filter, [&](int dx, int dy, int c) {
+            float4 p = src.at(x + dx, y + dy);
+            int k = jitsvc_component<Source::channels>(c);
+            return Cells::from_sample(k == 0 ? p.x : k == 1 ? p.y : k == 2 ? p.z : p.w, c);
+        });
+    }
+}
+
+/* `Near` promises a reach of at most 8, which is always held. */
+template <class Cells, bool Near = false, class Source>
+__device__ __forceinline__ void jitsvc_filter_windows(const Source &src, const auto &dst,
+                                                      int2 reach, const auto &filter)
+{
+    using cell = typename Cells::cell;
+    constexpr int columns = jitsvc_window_columns, rows = jitsvc_window_rows;
+    int pitch = columns + 2 * reach.x, plane = pitch * (rows + 2 * reach.y);
+    jitsvc_held_window<cell> corner = {(cell *)jitsvc_window_memory(), pitch, plane};
+    jitsvc_held_window<cell> held = {corner.cell(reach.x, reach.y, 0), pitch, plane};
+    unsigned across = (dst.width - 1) / columns + 1, down = (dst.height - 1) / rows + 1;
+
+    for (unsigned index = blockIdx.x; index < across * down; index += gridDim.x) {
+        int left = index % across * columns, top = index / across * rows;
+        jitsvc_area tile = {left, top, min(columns, dst.width - left), min(rows, dst.height - top)};
+        if constexpr (!Near) {
+            if (plane > jitsvc_window_cells / Source::channels) {
+                jitsvc_filter_unheld<Cells>(src, dst, tile, filter);
+                continue;
+            }
+        }
+        /* Whole vectors, so that no lane works on stale cells, which could be slow denormals. */
+        int padded = JITSVC_CPU ? (tile.columns + 7) / 8 * 8 : columns;
+        jitsvc_hold<Cells>(
+            src, {left - reach.x, top - reach.y, padded + 2 * reach.x, tile.rows + 2 * reach.y},
+            corner);
+        jitsvc_filter_held<Cells>(dst, tile, held, filter);
+    }
+}
+
+/* How many channels are not alpha. */
+template <class Image>
+constexpr int jitsvc_colours = Image::channels < 3 ? 1 : 3;

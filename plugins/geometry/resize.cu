@@ -1,0 +1,83 @@
+#include "../common/separable.cuh"
+
+enum { lanczos3, bicubic, bilinear, area };
+
+__device__ float sinc(float x)
+{
+    return x == 0 ? 1 : sinpif(x) / ((float)M_PI * x);
+}
+
+/* Positions are doubles and are rounded as Pillow's are, since `area` has steps: an input on the
+ * border between two outputs must fall to the same one. */
+struct resize_axis {
+    int inputs, filter;
+    double step, widening, narrowing;
+
+    __device__ resize_axis(int inputs, int outputs, int filter)
+        : inputs(inputs), filter(filter), step((double)inputs / outputs),
+          widening(step > 1 ? step : 1), narrowing(1 / widening)
+    {
+    }
+    __device__ double centre(int output) const
+    {
+        return __dmul_rn(output + 0.5, step);
+    }
+    __device__ int2 range(int output) const
+    {
+        double support = filter == area ? 0.5 : 3 - filter, reach = __dmul_rn(support, widening);
+        double end = centre(output) + reach + 0.5;
+        return make_int2(max((int)(centre(output) - reach + 0.5), 0),
+                         end < inputs ? (int)end : inputs);
+    }
+    __device__ float weight(int output, int input) const
+    {
+        double offset = (input - centre(output) + 0.5) * narrowing;
+        float x = fabsf((float)offset);
+        switch (filter) {
+        case lanczos3:
+            return x < 3 && x != 1 && x != 2 ? sinc(x) * sinc(x / 3) : 0;
+        case bicubic: /* Keys's, with a = -0.5 */
+            if (x < 1)
+                return (1.5f * x - 2.5f) * x * x + 1;
+            return x < 2 ? -0.5f * (x - 1) * (x - 2) * (x - 2) : 0;
+        case bilinear:
+            return fmaxf(1 - x, 0.0f);
+        default:
+            return offset > -0.5 && offset <= 0.5;
+        }
+    }
+};
+
+__global__ void weigh(const auto &src, float *across, int across_slots, float *down, int down_slots,
+                      int width, int height, int filter)
+{
+    jitsvc_fill_bands(src, jitsvc_bands::across(across, across_slots, width),
+                      resize_axis(src.width, width, filter), width,
+                      jitsvc_bands::down(down, down_slots), resize_axis(src.height, height, filter),
+                      height);
+}
+
+__global__ void __launch_bounds__(64, 8) resample(const auto &src, const auto &dst, float *across,
+                                                  int across_slots, float *down, int down_slots)
+{
+    jitsvc_separable<256>(src, dst, jitsvc_bands::across(across, across_slots, dst.width),
+                          jitsvc_bands::down(down, down_slots));
+}
+
+/* One thread for each axis. Pillow adds the step up as it goes, and where a centre falls on the
+ * border between two inputs, the rounding of that sum decides. */
+__global__ void choose(int *picks, int old_width, int old_height, int width, int height)
+{
+    bool across = blockIdx.x == 0;
+    int inputs = across ? old_width : old_height, outputs = across ? width : height;
+    int *own = picks + (across ? 0 : width);
+    double step = (double)inputs / outputs, centre = step / 2;
+    for (int i = 0; i < outputs; i++, centre += step)
+        own[i] = min((int)centre, inputs - 1);
+}
+
+__global__ void pick(const auto &src, const auto &dst, const int *picks)
+{
+    const int *columns = picks, *rows = picks + dst.width;
+    jitsvc::run_samples(dst, [&](int x, int y) { return src.inside(columns[x], rows[y]); });
+}

@@ -1,0 +1,8 @@
+#include "../common/gaussian.cuh"
+
+__global__ void __launch_bounds__(128, 4)
+    blur(const auto &src, const auto &dst, float *across, float *down, int slots)
+{
+    jitsvc_separable<128>(src, dst, jitsvc_bands::across(across, slots, dst.width),
+                          jitsvc_bands::down(down, slots));
+}
