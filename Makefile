@@ -16,7 +16,7 @@ COMPILE = $(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -MMD
 LINK = $(CC) $(PROJECT_CFLAGS) $(CFLAGS) $(LDFLAGS)
 
 SOURCES := $(sort $(shell find runtime -name '*.c'))
-DEVICE_SOURCES := $(sort $(shell find include runtime -name '*.cu' -o -name '*.cuh' -o -name '*.ptx'))
+DEVICE_SOURCES := $(sort $(shell find include runtime -name '*.cu' -o -name '*.cuh' -o -name '*.ini' -o -name '*.ptx'))
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter runtime/cli/%,$(SOURCES)))
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out runtime/cli/%,$(SOURCES))) \
 	$(BUILD)/obj/embedded_files.o

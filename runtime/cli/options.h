@@ -49,7 +49,7 @@ typedef struct {
     const char *output, *root, *device;
     dtype type;
     int page; /* -1 if not given; pipeline_get_paths() of a job has it too */
-    uint64_t max_pixels, max_pages;
+    uint64_t max_pixels, max_pages, max_file_bytes;
 
     const char *list_file, *report_file, *state_dir;
     const char *shard; /* as typed: "I/N" or "auto" */
@@ -82,6 +82,9 @@ typedef struct {
  * whatever the result: after a failure, the parts that were made are still there. */
 jitsvc_status cli_job_open(const cli_options *options, cli_job *out, jitsvc_error *err);
 void cli_job_close(cli_job *job);
+/* Searches -p, then the folders of `p` (which may be NULL), then the usual places. */
+jitsvc_status cli_open_plugins(const cli_options *options, const pipeline *p, registry **out,
+                               jitsvc_error *err);
 
 /* Prints the message to standard error, and returns EXIT_USAGE. */
 int cli_fail(const jitsvc_error *err);

@@ -148,7 +148,6 @@ static void search_defaults(search *s)
         search_root(s, arena_copy(s->memory, at, end - at));
         at = end + (*end != '\0');
     }
-    s->origin.shipped = true;
     char *shipped = shipped_plugin_dir();
     if (shipped)
         search_root(s, shipped);

@@ -42,7 +42,6 @@ typedef struct {
     const char *problem;     /* and then why */
     const char *shadowed_by; /* the path of an earlier one of the same name, or NULL */
     bool by_default;         /* from JITSVC_PLUGIN_PATH or shipped, not from `texts` or `dirs` */
-    bool shipped;
 } registry_entry;
 
 /* All of them, by name and then in the order of the search. */

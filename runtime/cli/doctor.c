@@ -1,0 +1,71 @@
+/* `jitsvc doctor`: what this machine has. It changes nothing. */
+#include "cli/options.h"
+
+#include "base/file.h"
+#include "jit/cache.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Whether the folder, or else the nearest above it that exists, can be written. */
+static bool can_write_in(const char *dir)
+{
+    if (access(dir, F_OK) == 0)
+        return dir_exists(dir) && access(dir, W_OK | X_OK) == 0;
+    char *parent = path_dir(dir);
+    bool can = strcmp(parent, dir) != 0 && can_write_in(parent);
+    free(parent);
+    return can;
+}
+
+static void print_cache(void)
+{
+    char *dir = cache_default_dir();
+    if (!dir)
+        puts("Cache: none, so every run compiles; set JITSVC_CACHE_DIR or HOME");
+    else if (!can_write_in(dir))
+        printf("Cache: %s cannot be written, so runs are slower; set JITSVC_CACHE_DIR\n", dir);
+    else
+        printf("Cache: %s%s\n", dir, dir_exists(dir) ? "" : " (made on first use)");
+    free(dir);
+}
+
+static void print_plugins(const registry *plugins)
+{
+    size_t dir_count, count, usable = 0, broken = 0;
+    const char *const *dirs = registry_dirs(plugins, &dir_count);
+    const registry_entry *entries = registry_entries(plugins, &count);
+    for (size_t i = 0; i < count; i++) {
+        const plugin *p;
+        if (!entries[i].shadowed_by)
+            ++*(registry_find(plugins, entries[i].name, NOWHERE, &p, NULL) == JITSVC_OK ? &usable
+                                                                                        : &broken);
+    }
+    printf("Plugins: %zu", usable);
+    if (broken)
+        printf(", and %zu broken (`jitsvc list` says why)", broken);
+    putchar('\n');
+    for (size_t i = 0; i < dir_count; i++)
+        printf("  in %s\n", dirs[i]);
+    if (dir_count == 0)
+        puts("  The shipped plugins are missing: reinstall, or name their folder in "
+             "JITSVC_PLUGIN_PATH");
+}
+
+int cli_doctor(const cli_options *options)
+{
+    strbuf backends = {0};
+    backend_describe(&backends);
+    printf("jitsvc " JITSVC_VERSION "\n%s", strbuf_text(&backends));
+    strbuf_free(&backends);
+    print_cache();
+    registry *plugins;
+    jitsvc_error err;
+    if (cli_open_plugins(options, NULL, &plugins, &err) != JITSVC_OK)
+        return cli_fail(&err);
+    print_plugins(plugins);
+    registry_free(plugins);
+    return EXIT_DONE;
+}

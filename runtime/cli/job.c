@@ -1,0 +1,81 @@
+/* From options to a plan. */
+#include "cli/options.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef jitsvc_status (*pipeline_change)(pipeline *, const char *, jitsvc_error *);
+
+static jitsvc_status apply_each(pipeline *p, pipeline_change change, cli_list texts,
+                                jitsvc_error *err)
+{
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < texts.count && status == JITSVC_OK; i++)
+        status = change(p, texts.items[i], err);
+    return status;
+}
+
+/* --set comes after -o, --type and --page, being the more particular. */
+static jitsvc_status apply_options(const cli_options *options, pipeline *p, jitsvc_error *err)
+{
+    jitsvc_status status = apply_each(p, pipeline_add_step, options->steps, err);
+    if (status == JITSVC_OK && options->output && options->verb != VERB_BUNDLE)
+        status = pipeline_set_output(p, options->output, err);
+    pipeline_set_type(p, options->type);
+    if (status == JITSVC_OK && options->page >= 0) {
+        char setting[32];
+        snprintf(setting, sizeof setting, "input.page=%d", options->page);
+        status = pipeline_set(p, setting, err);
+    }
+    if (status == JITSVC_OK)
+        status = apply_each(p, pipeline_set, options->settings, err);
+    if (status == JITSVC_OK)
+        status = apply_each(p, pipeline_set_constant, options->constants, err);
+    return status;
+}
+
+jitsvc_status cli_open_plugins(const cli_options *options, const pipeline *p, registry **out,
+                               jitsvc_error *err)
+{
+    cli_list dirs = {0};
+    for (size_t i = 0; i < options->plugin_dirs.count; i++)
+        *PUSH(NULL, dirs.items, dirs.count) = options->plugin_dirs.items[i];
+    for (size_t i = 0; p && i < pipeline_get_paths(p)->plugin_dir_count; i++)
+        *PUSH(NULL, dirs.items, dirs.count) = pipeline_get_paths(p)->plugin_dirs[i];
+    registry_options search = {.dirs = dirs.items, .dir_count = dirs.count, .defaults = true};
+    jitsvc_status status = registry_open(&search, out, err);
+    free((void *)dirs.items);
+    return status;
+}
+
+jitsvc_status cli_job_open(const cli_options *options, cli_job *out, jitsvc_error *err)
+{
+    *out = (cli_job){0};
+    jitsvc_status status = JITSVC_OK;
+    if (options->pipeline_file || options->bundle_file)
+        status = pipeline_load(options->bundle_file ? options->bundle_file : options->pipeline_file,
+                               &out->pipeline, err);
+    else
+        out->pipeline = pipeline_new();
+    if (status == JITSVC_OK)
+        status = apply_options(options, out->pipeline, err);
+    if (status == JITSVC_OK)
+        status = cli_open_plugins(options, out->pipeline, &out->plugins, err);
+    if (status == JITSVC_OK)
+        status = plan_build(out->pipeline, out->plugins, &out->plan, err);
+    return status;
+}
+
+void cli_job_close(cli_job *job)
+{
+    plan_free(job->plan);
+    registry_free(job->plugins);
+    pipeline_free(job->pipeline);
+    *job = (cli_job){0};
+}
+
+int cli_fail(const jitsvc_error *err)
+{
+    fprintf(stderr, "%s\n", err->message);
+    return EXIT_USAGE;
+}

@@ -1,0 +1,107 @@
+/* `jitsvc new`: a copy of one of templates/, under the user's name. */
+#include "cli/options.h"
+
+#include "base/embedded.h"
+#include "base/file.h"
+#include "plugin/manifest.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char placeholder[] = "NAME";
+
+/* The name becomes a function's, so it cannot be a word of C++ or a type that the templates use. */
+static const char taken_words[] =
+    " alignas alignof and asm auto bitand bitor bool break case catch char class compl concept "
+    "const"
+    " consteval constexpr constinit continue decltype default delete do double else enum explicit"
+    " export extern false float float4 for friend goto if inline int jitsvc long make_float4 "
+    "mutable"
+    " namespace new noexcept not nullptr operator or private protected public register requires"
+    " return short signed size_t sizeof static struct switch template this throw true try typedef"
+    " typeid typename union unsigned using virtual void volatile while xor ";
+
+static jitsvc_status check_name(arena *memory, const char *name, jitsvc_error *err)
+{
+    if (!text_is_identifier(name))
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "the name is '%s', expected letters, digits and _, with no digit first%s",
+                         name, strchr(name, '/') ? "; -p chooses the folder" : "");
+    if (strstr(taken_words, arena_format(memory, " %s ", name)))
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "'%s' means something in CUDA C++, expected another name", name);
+    return JITSVC_OK;
+}
+
+static jitsvc_status write_new(const char *path, const char *template, const char *name,
+                               jitsvc_error *err)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0 && errno == EEXIST)
+        return error_set(err, JITSVC_ERR_USAGE, "%s already exists, so nothing was written", path);
+    if (fd < 0)
+        return error_errno(err, "%s: cannot write", path);
+    strbuf text = {0};
+    for (const char *at; (at = strstr(template, placeholder)); template = at + strlen(placeholder))
+        strbuf_printf(&text, "%.*s%s", (int)(at - template), template, name);
+    strbuf_puts(&text, template);
+    jitsvc_status status = fd_write_at(fd, path, text.data, text.size, 0, err);
+    if (close(fd) != 0 && status == JITSVC_OK)
+        status = error_errno(err, "%s: cannot write", path);
+    if (status != JITSVC_OK)
+        unlink(path);
+    strbuf_free(&text);
+    return status;
+}
+
+static jitsvc_status write_plugin(arena *memory, const char *stem, const char *name, int kind,
+                                  jitsvc_error *err)
+{
+    const char *from = arena_format(memory, "cli/templates/%s", plugin_kind_names[kind]);
+    const source_file *source = embedded_find(arena_format(memory, "%s.cu", from));
+    const source_file *manifest = embedded_find(arena_format(memory, "%s.ini", from));
+    const char *source_path = arena_format(memory, "%s.cu", stem);
+    jitsvc_status status = write_new(source_path, source->text, name, err);
+    if (status != JITSVC_OK)
+        return status;
+    status = write_new(arena_format(memory, "%s.ini", stem), manifest->text, name, err);
+    if (status != JITSVC_OK)
+        unlink(source_path);
+    return status;
+}
+
+static void print_next_step(const char *stem, const char *dir, const char *name, int kind)
+{
+    printf("Wrote %s.cu and %s.ini. Try:\n", stem, stem);
+    if (kind == PLUGIN_LIBRARY)
+        printf("  jitsvc check -p '%s' %s\n", dir, name);
+    else
+        printf("  jitsvc run IMAGE -p '%s' -s %s -o out.png\n", dir, name);
+}
+
+int cli_new(const cli_options *options)
+{
+    const char *name = options->arguments.items[0];
+    const char *dir = options->plugin_dirs.count ? options->plugin_dirs.items[0] : ".";
+    const ini_entry kind_option = {.key = "--kind", .value = options->kind};
+    char *stem = path_join(dir, name);
+    int kind = PLUGIN_PIXEL;
+    arena memory = {0};
+    jitsvc_error err;
+    jitsvc_status status = check_name(&memory, name, &err);
+    if (status == JITSVC_OK && options->kind)
+        status = ini_choice(&kind_option, plugin_kind_names, &kind, &err);
+    if (status == JITSVC_OK)
+        status = dir_make(dir, 0777, &err);
+    if (status == JITSVC_OK)
+        status = write_plugin(&memory, stem, name, kind, &err);
+    if (status == JITSVC_OK && !options->quiet)
+        print_next_step(stem, dir, name, kind);
+    arena_free(&memory);
+    free(stem);
+    return status == JITSVC_OK ? EXIT_DONE : cli_fail(&err);
+}
