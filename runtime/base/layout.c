@@ -1,5 +1,6 @@
 #include "base/layout.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -46,6 +47,27 @@ dtype dtype_named(const char *name)
         if (strcasecmp(name, dtypes[type].name) == 0)
             return type;
     return DT_NONE;
+}
+
+double dtype_number(dtype type, const void *element)
+{
+    union {
+        uint8_t u8;
+        uint16_t u16;
+        int16_t i16;
+        int32_t i32;
+        uint32_t u32;
+        int64_t i64;
+        float f32;
+        double f64;
+    } v = {.i64 = 0};
+    if (type > DT_F64)
+        return NAN;
+    memcpy(&v, element, dtype_bytes(type));
+    const double as[] = {[DT_NONE] = NAN,          [DT_U8] = v.u8,   [DT_U16] = v.u16,
+                         [DT_I16] = v.i16,         [DT_I32] = v.i32, [DT_U32] = v.u32,
+                         [DT_I64] = (double)v.i64, [DT_F32] = v.f32, [DT_F64] = v.f64};
+    return as[type];
 }
 
 layout layout_image(dtype type, int64_t width, int64_t height, int64_t channels)

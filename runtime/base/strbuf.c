@@ -18,6 +18,12 @@ char *strbuf_extend(strbuf *b, size_t bytes)
     return b->data + b->size - bytes;
 }
 
+void *strbuf_zeroed(strbuf *b, size_t bytes)
+{
+    b->size = 0;
+    return memset(strbuf_extend(b, bytes), 0, bytes);
+}
+
 void strbuf_add(strbuf *b, const void *data, size_t bytes)
 {
     char *end = strbuf_extend(b, bytes);

@@ -16,6 +16,8 @@ void strbuf_puts(strbuf *b, const char *text);
 void strbuf_printf(strbuf *b, const char *format, ...) PRINTF_LIKE(2);
 /* Adds `bytes` bytes for the caller to fill, and returns where they start. */
 char *strbuf_extend(strbuf *b, size_t bytes);
+/* Makes it just `bytes` zeroed bytes, and returns them. */
+void *strbuf_zeroed(strbuf *b, size_t bytes);
 /* Shortens it to `bytes`, keeping the memory. */
 void strbuf_truncate(strbuf *b, size_t bytes);
 const char *strbuf_text(const strbuf *b); /* never NULL */

@@ -25,7 +25,8 @@ char *cache_default_dir(void)
 {
     static const struct {
         const char *variable, *below;
-    } places[] = {{"JITSVC_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/jitsvc"}, {"HOME", "/.cache/jitsvc"}};
+    } places[] = {
+        {"JITSVC_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/jitsvc"}, {"HOME", "/.cache/jitsvc"}};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         const char *base = getenv(places[i].variable);
         if (base && *base)
@@ -82,7 +83,8 @@ bool cache_get(cache *c, digest key, strbuf *out)
         return false;
     char *path = path_join(c->dir, digest_hex(key).text);
     digest stored;
-    bool hit = file_read(path, ENTRY_LIMIT_BYTES, out, NULL) == JITSVC_OK && out->size >= sizeof stored;
+    bool hit =
+        file_read(path, ENTRY_LIMIT_BYTES, out, NULL) == JITSVC_OK && out->size >= sizeof stored;
     if (hit) {
         size_t bytes = out->size - sizeof stored;
         memcpy(&stored, out->data + bytes, sizeof stored);

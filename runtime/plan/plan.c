@@ -167,3 +167,20 @@ void plan_free(plan *p)
         arena_free(&p->memory);
     free(p);
 }
+
+const void *plan_constant_value(const plan *p, const constant_spec *spec)
+{
+    for (size_t i = 0; i < p->constant_count; i++)
+        if (p->constants[i].spec == spec)
+            return p->constants[i].value;
+    return spec->default_value;
+}
+
+const buffer_spec *plan_input_taker(const plan *p)
+{
+    for (const plan_step *step = p->steps; step < p->steps + p->step_count; step++)
+        for (size_t i = 0; i < step->service->input_count; i++)
+            if (step->inputs[i].kind == REF_INPUT)
+                return &step->service->buffers[i];
+    return NULL;
+}

@@ -79,6 +79,11 @@ jitsvc_status plan_build(const pipeline *source, const registry *plugins, plan *
                          jitsvc_error *err);
 void plan_free(plan *p);
 
+/* What the pipeline sets a constant to, or else its default. */
+const void *plan_constant_value(const plan *p, const constant_spec *spec);
+/* The first service input that takes @input, or NULL. */
+const buffer_spec *plan_input_taker(const plan *p);
+
 /* A step's key that names a file: a reference image or array, or a float[] parameter's numbers. */
 typedef struct {
     const char *step, *key; /* the key as the manifest spells it */

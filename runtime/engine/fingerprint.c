@@ -1,0 +1,80 @@
+#include "base/file.h"
+#include "engine/internal.h"
+
+#include <string.h>
+
+static void add_ref(digest *sum, const plan_ref *ref)
+{
+    int64_t fields[] = {ref->kind, (int64_t)ref->index, (int64_t)ref->output, ref->element};
+    hash_add(sum, fields, ref->kind == REF_NONE ? sizeof *fields : sizeof fields);
+}
+
+static void add_path(strbuf *files, const char *path)
+{
+    if (files && path)
+        strbuf_add(files, path, strlen(path) + 1);
+}
+
+static void add_step(digest *sum, const plan_step *step, strbuf *files)
+{
+    const plugin *service = step->service;
+    hash_add_text(sum, service->name);
+    for (size_t i = 0; i < service->input_count; i++)
+        add_ref(sum, &step->inputs[i]);
+    for (size_t i = 0; i < service->param_count; i++) {
+        const param_value *value =
+            step->params[i].given ? &step->params[i] : &service->params[i].default_value;
+        hash_add(sum, &step->params[i].given, sizeof(bool));
+        hash_add(sum, value->numbers, sizeof value->numbers);
+        hash_add(sum, value->list, value->count * sizeof *value->list);
+        hash_add_text(sum, value->text);
+        add_ref(sum, &step->feeds[i]);
+        add_path(files, value->file);
+    }
+}
+
+static void add_source(digest *sum, const plan *p, const plugin_source *source, strbuf *files)
+{
+    hash_add(sum, &source->id, sizeof source->id);
+    hash_add_text(sum, source->plugin->manifest_text);
+    add_path(files, source->plugin->at.file);
+    for (size_t i = 0; i < source->constant_count; i++) {
+        const constant_spec *spec = source->constants[i].spec;
+        hash_add(sum, plan_constant_value(p, spec), spec->bytes);
+        add_path(files, spec->at.file);
+    }
+}
+
+static jitsvc_status add_files(digest *sum, const plan *p, jitsvc_error *err)
+{
+    strbuf content = {0};
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < p->file_count && status == JITSVC_OK; i++) {
+        status = file_read(p->files[i], SIZE_MAX, &content, err);
+        hash_add(sum, content.data, content.size);
+    }
+    strbuf_free(&content);
+    return status;
+}
+
+jitsvc_status plan_fingerprint(const plan *p, const bundle *from, digest *out, strbuf *files,
+                               jitsvc_error *err)
+{
+    *out = hash_bytes(&p->native, sizeof p->native);
+    for (size_t i = 0; i < p->step_count; i++)
+        add_step(out, &p->steps[i], files);
+    for (size_t i = 0; i < p->output_count; i++)
+        add_ref(out, &p->outputs[i].from);
+    for (size_t i = 0; i < p->column_count; i++) {
+        hash_add_text(out, p->columns[i].title);
+        add_ref(out, &p->columns[i].from);
+    }
+    for (size_t i = 0; i < p->file_count; i++)
+        add_path(files, p->files[i]);
+    code_set code;
+    jitsvc_status status = code_set_open(&code, p, from, files, err);
+    for (size_t i = 0; i < code.sources.count; i++)
+        add_source(out, p, code.sources.items[i], files);
+    code_set_free(&code);
+    return status == JITSVC_OK ? add_files(out, p, err) : status;
+}

@@ -1,0 +1,217 @@
+/* Private to engine/.
+ *
+ * Locks, outermost first: context.state_lock, engine.build_lock, context.lock, program.lock. A run
+ * holds its context's lock for reading while it enqueues one stage. Swapping the module or changing
+ * a constant holds it for writing, and first waits for the device. */
+#ifndef ENGINE_INTERNAL_H
+#define ENGINE_INTERNAL_H
+
+#include "engine/engine.h"
+#include "jit/module.h"
+
+#include <pthread.h>
+
+/* A variable of the loaded module, and the host's copy of what it holds. */
+typedef struct {
+    const char *symbol;
+    void *address;
+    void *value;
+} module_variable;
+
+typedef struct {
+    const runtime_code *code;
+    device_module *module;
+} runtime_module;
+
+typedef struct {
+    compiler compiler; /* opened on first use */
+    int arch;
+    module_image latest; /* so that a second context need not look for it */
+} target;
+
+typedef struct {
+    device *device;
+    target *target;
+    device_queue *queue; /* for constants, under the write lock */
+    pthread_rwlock_t lock;
+    device_module *module;
+    module_image image;  /* only its facts */
+    uint64_t generation; /* counts modules */
+    arena memory;        /* lasts as long as the module */
+    module_variable *variables;
+    size_t variable_count;
+    pthread_mutex_t state_lock; /* one run at a time for plugins with __device__ variables */
+    runtime_module *runtime_modules;
+    size_t runtime_module_count;
+} context;
+
+typedef struct {
+    const char *symbol;
+    void *value;
+} constant_override;
+
+struct engine {
+    arena memory; /* under constants_lock */
+    context *contexts;
+    size_t context_count;
+    target *targets; /* one per architecture */
+    size_t target_count;
+    const bundle *bundle;
+    cache *cache;
+    strbuf why_cpu;
+    pthread_mutex_t build_lock, runtime_lock, compiler_lock, constants_lock;
+    program **programs; /* the open ones, under build_lock */
+    size_t program_count;
+    constant_override *overrides;
+    size_t override_count;
+    atomic_size_t loads;
+    atomic_uint_fast64_t program_serial;
+};
+
+typedef struct {
+    const char *symbol;
+    size_t offset, bytes; /* in a snapshot */
+} program_constant;
+
+/* Host data that lives on a device for as long as the program: a reference file or a float[]. */
+typedef struct {
+    const void *host;
+    size_t device_index;
+    void *data;
+} resident;
+
+typedef struct {
+    const char *label;
+    size_t runs;
+    double seconds, bytes;
+    int registers;
+} stage_profile;
+
+struct program {
+    engine *engine;
+    const plan *plan;
+    uint64_t serial;
+    digest purpose; /* the same for every run of these services */
+    layout *file_layouts;
+    void **file_data;
+    program_constant *constants; /* the first is the full scale */
+    size_t constant_count;
+    strbuf constant_values; /* a snapshot before the engine's overrides */
+
+    pthread_mutex_t lock; /* for the rest */
+    arena memory;
+    code_set code;
+    resident *residents;
+    size_t resident_count;
+    stage_profile *profile;
+    size_t profile_count;
+
+    /* The last build that failed, so that each lane does not repeat it; under build_lock. */
+    digest failed_items;
+    jitsvc_error failure;
+};
+
+#define NOT_RESOLVED UINT64_MAX
+
+/* A schedule with its code, resolved in one context. */
+typedef struct {
+    schedule schedule;
+    schedule_code code;
+    uint64_t generation;     /* of the module that the next two belong to, or NOT_RESOLVED */
+    device_kernel **kernels; /* one per call */
+    void **functions;        /* one per function use */
+} prepared;
+
+/* Where a value is during a run. */
+typedef struct {
+    void *data;
+    size_t pitch_bytes;
+    bool pooled;
+    uint8_t *clip_flags;
+} slot;
+
+typedef struct {
+    void *data;
+    size_t bytes;
+    bool in_use;
+} pool_block;
+
+enum { CLIP_FLAGS = 1024, MAX_COLUMN_VALUES = 1 << 20 };
+
+struct lane {
+    engine *engine;
+    context *context;
+    device *device;
+    device_queue *queue;
+    pool_block *blocks;
+    size_t block_count;
+    size_t most_bytes; /* in use at once */
+    lane **helpers;    /* one per device, for cutting arrays; opened on first use */
+    device_event *timers[2];
+
+    strbuf key;       /* of the request that `planned` answers */
+    prepared planned; /* before anything is measured */
+    prepared refined; /* the same with this run's measurements */
+    prepared *active;
+
+    /* The run in progress. These only grow, so a repeated run allocates nothing. */
+    program *program;
+    strbuf constants, words, slots, measured, outputs, moved, columns, clip_samples;
+    arena column_memory;
+    uint8_t *clip_flags; /* pinned: CLIP_FLAGS for each output */
+    size_t clip_outputs;
+};
+
+static inline slot *lane_slots(const lane *l)
+{
+    return (slot *)l->slots.data;
+}
+
+/* engine.c */
+jitsvc_status engine_compiler(engine *e, target *t, compiler **out, jitsvc_error *err);
+/* Copies the program's constants, with what the host has set, into `out`. */
+void engine_snapshot_constants(engine *e, const program *prog, strbuf *out);
+
+/* context.c */
+jitsvc_status context_open(context *c, device *dev, target *t, jitsvc_error *err);
+void context_close(context *c);
+/* On success the caller holds the context, whose module has `p` resolved and, unless `constants` is
+ * NULL, those values. */
+jitsvc_status context_enter(lane *l, program *prog, prepared *p, const char *constants,
+                            jitsvc_error *err);
+void context_leave(context *c);
+/* Reads an 8-byte variable of the module; the caller holds the context. */
+jitsvc_status context_read(context *c, device_queue *queue, const char *symbol, void *out,
+                           jitsvc_error *err);
+
+/* program.c */
+/* Reads the plan's sources, or takes them from a bundle. */
+jitsvc_status code_set_open(code_set *set, const plan *p, const bundle *from, strbuf *paths,
+                            jitsvc_error *err);
+jitsvc_status program_resident(program *prog, lane *l, const void *host, size_t bytes, void **out,
+                               jitsvc_error *err);
+void program_add_profile(program *prog, const stage *s, double seconds, int registers);
+/* Finds the code of `p->schedule`. */
+void program_lower(program *prog, prepared *p);
+void prepared_free(prepared *p);
+
+/* check.c: the layouts of the reference files, without their pixels. */
+jitsvc_status plan_file_layouts(arena *memory, const plan *p, const layout **out,
+                                jitsvc_error *err);
+
+/* launch.c: one stage of the lane's active schedule, whose values are all in their slots. */
+jitsvc_status launch_stage(lane *l, size_t index, bool profile, jitsvc_error *err);
+
+/* pack.c */
+/* Fills the lane's words for a call; the caller holds the context. */
+jitsvc_status pack_call(lane *l, const stage_call *sc, int64_t iteration, jitsvc_error *err);
+/* The port that a pass's buffer stands for in this iteration. */
+const port *call_port(const call *c, size_t index, int64_t iteration);
+/* How many of a target's pixels set a clip flag. */
+size_t clip_sample_count(const layout *image);
+
+/* split.c */
+bool stage_can_split(const lane *l, const stage *s);
+jitsvc_status split_stage(lane *l, size_t index, bool profile, jitsvc_error *err);
+
+#endif

@@ -1,0 +1,166 @@
+/* Enqueues one stage. */
+#include "engine/internal.h"
+
+#include <limits.h>
+
+static int64_t blocks_for(int64_t count, int64_t per_block)
+{
+    return (count + per_block - 1) / per_block;
+}
+
+/* The runtime's own kernels: jitsvc/stages.cuh and jitsvc/convert.cuh say what they expect. */
+static int64_t runtime_grid(const stage *s, bool gpu)
+{
+    const layout *made = &s->ports[s->port_count - 1].layout;
+    int64_t height = made->shape[0], width = made->shape[1];
+    if (s->kind == STAGE_CONVERT)
+        return blocks_for((int64_t)layout_count(made), 4096);
+    if (s->kind == STAGE_PIXELS)
+        return blocks_for(width * height, gpu ? 4096 : 65536);
+    int64_t blocks = blocks_for(height, 8) * (gpu ? blocks_for(width, 128) : 1);
+    return blocks < INT_MAX ? blocks : INT_MAX;
+}
+
+static jitsvc_status enqueue(lane *l, size_t call_index, jitsvc_error *err)
+{
+    const call *c = &l->active->code.calls[call_index].call;
+    bool gpu = l->device->kind == BACKEND_CUDA;
+    launch_desc launch = {.kernel = l->active->kernels[call_index],
+                          .grid = {1, 1, 1},
+                          .block = {gpu ? 256 : 1, 1, 1},
+                          .args = l->words.data,
+                          .args_bytes = l->words.size};
+    if (c->pass) {
+        for (int axis = 0; axis < 3; axis++) {
+            launch.grid[axis] = c->bound->grid[axis];
+            launch.block[axis] = c->bound->block[axis];
+        }
+        launch.grid[0] = c->bound->grid[c->turned_axis];
+        launch.grid[c->turned_axis] = c->bound->grid[0];
+        launch.shared_bytes = (size_t)c->bound->shared_bytes;
+    } else {
+        launch.grid[0] = runtime_grid(c->stage, gpu);
+    }
+    return launch.grid[0] > 0 ? l->device->ops->launch(l->device, l->queue, &launch, err)
+                              : JITSVC_OK;
+}
+
+static jitsvc_status enqueue_fft(lane *l, const call *c, int64_t iteration, jitsvc_error *err)
+{
+    size_t to = c->args[1].index;
+    const layout *shape = &c->stage->bound.buffers[to];
+    fft_desc fft = {.from = lane_slots(l)[call_port(c, c->args[0].index, iteration)->value].data,
+                    .to = lane_slots(l)[call_port(c, to, iteration)->value].data,
+                    .rank = shape->rank,
+                    .shape = shape->shape,
+                    .axes = c->bound->fft_axes,
+                    .inverse = c->pass->kind == PASS_FFT_INVERSE};
+    return layout_count(shape) > 0 ? l->device->ops->fft(l->device, l->queue, &fft, err)
+                                   : JITSVC_OK;
+}
+
+/* Where values must fit, this waits to learn whether they did. */
+static jitsvc_status run_conversion(lane *l, size_t call_index, jitsvc_error *err)
+{
+    const stage *s = l->active->code.calls[call_index].call.stage;
+    device *dev = l->device;
+    word *words = (word *)l->words.data;
+    int64_t count = (int64_t)layout_count(&s->ports[0].layout), misfit = 0;
+    words[2].integer = count;
+    words[3].wide = s->scale;
+    if (s->scale != 0)
+        return enqueue(l, call_index, err);
+    jitsvc_status status = lane_alloc(l, sizeof misfit, &words[4].pointer, err);
+    if (status != JITSVC_OK)
+        return status;
+    status = dev->ops->zero(dev, l->queue, words[4].pointer, sizeof misfit, err);
+    if (status == JITSVC_OK)
+        status = enqueue(l, call_index, err);
+    if (status == JITSVC_OK)
+        status = dev->ops->download(dev, l->queue, &misfit, words[4].pointer, sizeof misfit, err);
+    lane_release(l, words[4].pointer);
+    if (status != JITSVC_OK || misfit == 0)
+        return status;
+    return error_set(err, JITSVC_ERR_RANGE,
+                     "element %lld of the %s does not fit in %s, which %s takes",
+                     (long long)(count - misfit), layout_describe(&s->ports[0].layout).text,
+                     dtype_name(s->ports[1].layout.type), s->step ? s->step->name : "the output");
+}
+
+static jitsvc_status run_call(lane *l, size_t call_index, jitsvc_error *err)
+{
+    const stage_call *sc = &l->active->code.calls[call_index];
+    const call *c = &sc->call;
+    jitsvc_status status = JITSVC_OK;
+    for (int64_t i = 0; i < (c->pass ? c->bound->repeat : 1) && status == JITSVC_OK; i++) {
+        status = sc->item ? pack_call(l, sc, i, err) : JITSVC_OK;
+        if (status != JITSVC_OK || c->stage->kind == STAGE_CONVERT)
+            return status == JITSVC_OK ? run_conversion(l, call_index, err) : status;
+        status = sc->item ? enqueue(l, call_index, err) : enqueue_fft(l, c, i, err);
+        if (status != JITSVC_OK && c->pass)
+            error_prefix(err, "%s:%d", c->pass->at.file, c->pass->at.line);
+    }
+    return status;
+}
+
+static jitsvc_status run_calls(lane *l, size_t index, jitsvc_error *err)
+{
+    const prepared *p = l->active;
+    const stage *s = &p->schedule.stages[index];
+    jitsvc_status status = JITSVC_OK;
+    for (const port *at = s->ports; at < s->ports + s->port_count && status == JITSVC_OK; at++)
+        if (at->zero && layout_bytes(&at->layout) > 0)
+            status = l->device->ops->zero(l->device, l->queue, lane_slots(l)[at->value].data,
+                                          layout_bytes(&at->layout), err);
+    for (size_t i = p->code.first_call[index];
+         i < p->code.first_call[index + 1] && status == JITSVC_OK; i++)
+        status = run_call(l, i, err);
+    return status;
+}
+
+static jitsvc_status run_timed(lane *l, size_t index, jitsvc_error *err)
+{
+    device *dev = l->device;
+    const prepared *p = l->active;
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < COUNT_OF(l->timers) && status == JITSVC_OK; i++)
+        if (!l->timers[i])
+            status = dev->ops->event_open(dev, true, &l->timers[i], err);
+    if (status == JITSVC_OK)
+        status = dev->ops->event_record(dev, l->queue, l->timers[0], err);
+    if (status == JITSVC_OK)
+        status = run_calls(l, index, err);
+    if (status == JITSVC_OK)
+        status = dev->ops->event_record(dev, l->queue, l->timers[1], err);
+    if (status == JITSVC_OK)
+        status = dev->ops->event_wait(dev, l->timers[1], err);
+    double seconds = 0;
+    if (status == JITSVC_OK)
+        status = dev->ops->event_seconds(dev, l->timers[0], l->timers[1], &seconds, err);
+    int most = 0;
+    for (size_t i = p->code.first_call[index]; i < p->code.first_call[index + 1]; i++) {
+        int registers = p->kernels[i] ? dev->ops->registers(dev, p->kernels[i]) : 0;
+        most = registers > most ? registers : most;
+    }
+    if (status == JITSVC_OK)
+        program_add_profile(l->program, &p->schedule.stages[index], seconds, most);
+    return status;
+}
+
+jitsvc_status launch_stage(lane *l, size_t index, bool profile, jitsvc_error *err)
+{
+    /* A context has one copy of each __device__ variable, which concurrent runs would share. */
+    bool stateful = l->active->code.stateful[index];
+    if (stateful)
+        pthread_mutex_lock(&l->context->state_lock);
+    jitsvc_status status = context_enter(l, l->program, l->active, l->constants.data, err);
+    if (status == JITSVC_OK) {
+        status = profile ? run_timed(l, index, err) : run_calls(l, index, err);
+        context_leave(l->context);
+    }
+    if (stateful && status == JITSVC_OK)
+        status = l->device->ops->wait(l->device, l->queue, err);
+    if (stateful)
+        pthread_mutex_unlock(&l->context->state_lock);
+    return status;
+}

@@ -1,0 +1,136 @@
+/* Lays a call's arguments out as the words that jitsvc/glue.cuh and jitsvc/image.cuh read. */
+#include "engine/internal.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { CLIP_LATTICE_SIDE = 32 };
+
+const port *call_port(const call *c, size_t index, int64_t iteration)
+{
+    if (c->pass && c->pass->swaps && iteration % 2 == 1)
+        index = index == c->pass->swap[0]   ? c->pass->swap[1]
+                : index == c->pass->swap[1] ? c->pass->swap[0]
+                                            : index;
+    return &c->stage->ports[index];
+}
+
+static int clip_shift(int64_t side)
+{
+    int shift = 0;
+    while ((side - 1) >> shift >= CLIP_LATTICE_SIDE)
+        shift++;
+    return shift;
+}
+
+size_t clip_sample_count(const layout *image)
+{
+    int64_t height = image->shape[0], width = image->shape[1];
+    return (size_t)((((width - 1) >> clip_shift(width)) + 1) *
+                    (((height - 1) >> clip_shift(height)) + 1));
+}
+
+static jitsvc_status pack_param(lane *l, const param_spec *spec, const param_value *value,
+                                word *out, jitsvc_error *err)
+{
+    if (param_is_compiled_in(spec))
+        return JITSVC_OK;
+    const prepared *p = l->active;
+    switch (spec->type) {
+    case PARAM_FLOATS:
+        out[1].pair[0] = (int32_t)value->count;
+        return program_resident(l->program, l, value->list, value->count * sizeof(float),
+                                &out[0].pointer, err);
+    case PARAM_FUNCTION:
+        for (size_t i = 0; i < p->code.use_count; i++)
+            if (p->code.uses[i].value == value)
+                out->pointer = p->functions[i];
+        break;
+    case PARAM_INT:
+    case PARAM_BOOL:
+    case PARAM_ENUM:
+        out->pair[0] = (int32_t)value->numbers[0];
+        break;
+    default:
+        for (int i = 0; i < param_width(spec->type); i++)
+            out[i / 2].real[i % 2] = (float)value->numbers[i];
+    }
+    return JITSVC_OK;
+}
+
+static jitsvc_status pack_image(lane *l, const port *p, bool is_target, word *out,
+                                jitsvc_error *err)
+{
+    if (p->layout.type == DT_NONE)
+        return JITSVC_OK;
+    const slot *at = &lane_slots(l)[p->value];
+    int64_t height = p->layout.shape[0], width = p->layout.shape[1];
+    out[0].pointer = at->data;
+    out[1] = (word){.pair = {(int32_t)width, (int32_t)height}};
+    out[2].integer = at->pitch_bytes ? (int64_t)(at->pitch_bytes / dtype_bytes(p->layout.type))
+                                     : width * p->layout.shape[2];
+    if (is_target) {
+        out[3].pointer = at->clip_flags;
+        out[4] = (word){.pair = {clip_shift(width), clip_shift(height)}};
+    }
+    out += is_target ? TARGET_WORDS : SOURCE_WORDS;
+    jitsvc_status status = JITSVC_OK;
+    for (const fused_step *step = p->steps; step < p->steps + p->step_count; step++) {
+        const plugin *service = step->step->service;
+        for (size_t i = 0; i < service->param_count && status == JITSVC_OK; i++) {
+            status = pack_param(l, &service->params[i], &step->params[i], out, err);
+            out += param_words(&service->params[i]);
+        }
+    }
+    return status;
+}
+
+/* Only the compiler knows how wide the kernel declares a size, and has left that in the module. */
+static jitsvc_status check_size_fits(lane *l, const stage_call *sc, const call_arg *arg,
+                                     jitsvc_error *err)
+{
+    const call *c = &sc->call;
+    int64_t size = c->bound->sizes[arg->index];
+    if (size >= INT_MIN && size <= INT_MAX)
+        return JITSVC_OK;
+    int ordinal = 0;
+    for (const call_arg *before = c->args; before < arg; before++)
+        ordinal += before->kind == ARG_SIZE;
+    uint64_t narrow = 0;
+    char *symbol = code_narrow_symbol(sc->item->name);
+    jitsvc_status status = context_read(l->context, l->queue, symbol, &narrow, err);
+    free(symbol);
+    if (status != JITSVC_OK || !(narrow >> ordinal % 64 & 1))
+        return status;
+    return error_at(
+        err, JITSVC_ERR_SHAPE, c->pass->at,
+        "%s is %lld, expected at most %d, since %s takes it in 32 bits; declare it long long",
+        c->pass->args[arg->index].text, (long long)size, INT_MAX, c->pass->kernel);
+}
+
+jitsvc_status pack_call(lane *l, const stage_call *sc, int64_t iteration, jitsvc_error *err)
+{
+    const call *c = &sc->call;
+    word *words = strbuf_zeroed(&l->words, (c->word_count ? c->word_count : 1) * sizeof *words);
+    jitsvc_status status = JITSVC_OK;
+    for (const call_arg *arg = c->args; arg < c->args + c->arg_count && status == JITSVC_OK;
+         arg++) {
+        word *out = words + arg->at;
+        if (arg->kind <= ARG_CANVAS) {
+            status = pack_image(l, call_port(c, arg->index, iteration), arg->kind == ARG_TARGET,
+                                out, err);
+        } else if (arg->kind == ARG_POINTER) {
+            const port *p = call_port(c, arg->index, iteration);
+            out->pointer = p->value == NO_VALUE ? NULL : lane_slots(l)[p->value].data;
+        } else if (arg->kind == ARG_PARAM) {
+            status = pack_param(l, &c->step->service->params[arg->index], &c->params[arg->index],
+                                out, err);
+        } else if (arg->kind == ARG_SIZE) {
+            out->integer = c->bound->sizes[arg->index];
+            status = check_size_fits(l, sc, arg, err);
+        } else if (arg->kind == ARG_ITERATION) {
+            out->pair[0] = (int32_t)iteration;
+        }
+    }
+    return status;
+}

@@ -1,0 +1,143 @@
+#include "bundle/bundle.h"
+#include "engine/internal.h"
+#include "image/image.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+jitsvc_status code_set_open(code_set *set, const plan *p, const bundle *from, strbuf *paths,
+                            jitsvc_error *err)
+{
+    *set = (code_set){.sources = {.plugins = p->plugins, .paths = paths}};
+    if (from)
+        set->sources.records = bundle_records(from, &set->sources.record_count);
+    return code_set_read(set, p, err);
+}
+
+static void add_constant(program *prog, const char *symbol, const void *value, size_t bytes)
+{
+    for (size_t i = 0; i < prog->constant_count; i++)
+        if (strcmp(prog->constants[i].symbol, symbol) == 0)
+            return;
+    *PUSH(&prog->memory, prog->constants, prog->constant_count) =
+        (program_constant){symbol, prog->constant_values.size, bytes};
+    strbuf_add(&prog->constant_values, value, bytes);
+}
+
+static void list_constants(program *prog)
+{
+    add_constant(prog, FULL_SCALE_SYMBOL, &(float){1}, sizeof(float));
+    for (size_t i = 0; i < prog->code.sources.count; i++) {
+        const plugin_source *source = prog->code.sources.items[i];
+        hash_add(&prog->purpose, &source->id, sizeof source->id);
+        for (const shared_constant *c = source->constants;
+             c < source->constants + source->constant_count; c++)
+            add_constant(prog, c->symbol, plan_constant_value(prog->plan, c->spec), c->spec->bytes);
+    }
+}
+
+static jitsvc_status load_files(program *prog, jitsvc_error *err)
+{
+    const plan *p = prog->plan;
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < p->file_count && status == JITSVC_OK; i++)
+        status = image_load(p->files[i], &prog->file_layouts[i], &prog->file_data[i], err);
+    return status;
+}
+
+jitsvc_status program_open(engine *e, const plan *p, program **out, jitsvc_error *err)
+{
+    program *prog = mem_alloc(sizeof *prog);
+    prog->engine = e;
+    prog->plan = p;
+    prog->serial = ++e->program_serial;
+    prog->file_layouts = arena_alloc(&prog->memory, p->file_count * sizeof *prog->file_layouts);
+    prog->file_data = arena_alloc(&prog->memory, p->file_count * sizeof *prog->file_data);
+    pthread_mutex_init(&prog->lock, NULL);
+    jitsvc_status status = code_set_open(&prog->code, p, e->bundle, NULL, err);
+    if (status == JITSVC_OK)
+        status = load_files(prog, err);
+    *out = status == JITSVC_OK ? prog : NULL;
+    if (status != JITSVC_OK) {
+        program_close(prog);
+        return status;
+    }
+    list_constants(prog);
+    pthread_mutex_lock(&e->build_lock);
+    *PUSH(NULL, e->programs, e->program_count) = prog;
+    pthread_mutex_unlock(&e->build_lock);
+    return JITSVC_OK;
+}
+
+void program_close(program *prog)
+{
+    if (!prog)
+        return;
+    engine *e = prog->engine;
+    pthread_mutex_lock(&e->build_lock);
+    for (size_t i = 0; i < e->program_count; i++)
+        if (e->programs[i] == prog)
+            e->programs[i] = e->programs[--e->program_count];
+    pthread_mutex_unlock(&e->build_lock);
+    for (size_t i = 0; i < prog->resident_count; i++) {
+        device *dev = engine_device(e, prog->residents[i].device_index);
+        dev->ops->fence(dev, NULL);
+        dev->ops->free(dev, prog->residents[i].data);
+    }
+    for (size_t i = 0; i < prog->plan->file_count; i++)
+        free(prog->file_data[i]);
+    code_set_free(&prog->code);
+    strbuf_free(&prog->constant_values);
+    pthread_mutex_destroy(&prog->lock);
+    arena_free(&prog->memory);
+    free(prog);
+}
+
+static jitsvc_status upload_resident(program *prog, lane *l, const void *host, size_t bytes,
+                                     void **out, jitsvc_error *err)
+{
+    device *dev = l->device;
+    jitsvc_status status = dev->ops->alloc(dev, bytes, out, err);
+    if (status != JITSVC_OK)
+        return status;
+    status = dev->ops->upload(dev, l->queue, *out, host, bytes, err);
+    if (status == JITSVC_OK)
+        status = dev->ops->wait(dev, l->queue, err); /* other queues will read it */
+    if (status == JITSVC_OK)
+        *PUSH(&prog->memory, prog->residents, prog->resident_count) =
+            (resident){host, lane_device_index(l), *out};
+    else
+        dev->ops->free(dev, *out);
+    return status;
+}
+
+jitsvc_status program_resident(program *prog, lane *l, const void *host, size_t bytes, void **out,
+                               jitsvc_error *err)
+{
+    *out = NULL;
+    if (bytes == 0)
+        host = prog, bytes = 1; /* empty, but not an input left out */
+    pthread_mutex_lock(&prog->lock);
+    for (const resident *r = prog->residents; r < prog->residents + prog->resident_count; r++)
+        if (r->host == host && r->device_index == lane_device_index(l))
+            *out = r->data;
+    jitsvc_status status = *out ? JITSVC_OK : upload_resident(prog, l, host, bytes, out, err);
+    pthread_mutex_unlock(&prog->lock);
+    return status;
+}
+
+void program_lower(program *prog, prepared *p)
+{
+    pthread_mutex_lock(&prog->lock);
+    code_for_schedule(&prog->code, &p->schedule, &p->code);
+    pthread_mutex_unlock(&prog->lock);
+    p->generation = NOT_RESOLVED;
+    p->kernels = arena_alloc(&p->schedule.memory, p->code.call_count * sizeof *p->kernels);
+    p->functions = arena_alloc(&p->schedule.memory, p->code.use_count * sizeof *p->functions);
+}
+
+void prepared_free(prepared *p)
+{
+    schedule_free(&p->schedule);
+    *p = (prepared){0};
+}

@@ -1,0 +1,62 @@
+/* The arguments of a generated kernel, and where each lies among its 8-byte words. The generator
+ * and the launcher both read this, so they cannot disagree. */
+#ifndef JIT_CALL_H
+#define JIT_CALL_H
+
+#include "plan/schedule.h"
+#include "plugin/param.h"
+
+typedef union {
+    void *pointer;
+    int64_t integer;
+    int32_t pair[2];
+    float real[2];
+    double wide;
+} word;
+
+/* As in jitsvc/image.cuh and jitsvc/convert.cuh. */
+enum { SOURCE_WORDS = 3, TARGET_WORDS = 5, CONVERT_WORDS = 5 };
+
+typedef enum {
+    ARG_SOURCE, /* these four index the stage's ports */
+    ARG_TARGET,
+    ARG_CANVAS,
+    ARG_POINTER,
+    ARG_PARAM,    /* the service's parameters */
+    ARG_SIZE,     /* the pass's arguments */
+    ARG_POSITION, /* 0 for x, 1 for y */
+    ARG_ITERATION,
+    ARG_PIXEL
+} arg_kind;
+
+typedef struct {
+    arg_kind kind;
+    size_t index;
+    int at; /* its first word */
+} call_arg;
+
+typedef struct {
+    const stage *stage;    /* NULL for a fused step */
+    const plan_step *step; /* whose function it calls, or NULL */
+    const param_value *params;
+    const pass_spec *pass; /* STAGE_KERNEL only, as are the next two */
+    const bound_pass *bound;
+    int turned_axis; /* 1 or 2 if that axis of the grid is launched as x, else 0 */
+    /* In the function's order. A sample stage's target comes last, and is not passed on. */
+    call_arg *args;
+    size_t arg_count;
+    int word_count;
+} call;
+
+call call_of_stage(arena *memory, const stage *s, size_t pass);
+call call_of_fused_step(arena *memory, const fused_step *step);
+
+const char *call_function(const call *c);
+dtype call_pointer_type(const call *c, const call_arg *arg);
+
+const char *param_cuda_type(const param_spec *spec); /* of a scalar, a vector or code */
+bool param_is_compiled_in(const param_spec *spec);
+int param_words(const param_spec *spec);
+int service_param_words(const plugin *service);
+
+#endif

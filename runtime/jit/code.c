@@ -1,0 +1,233 @@
+#include "jit/code.h"
+
+#include "jit/generate.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { GRID_SIDE_LIMIT = 65535 };
+
+typedef struct {
+    code_set *set;
+    arena *memory; /* the schedule's */
+    schedule_code *out;
+} lowering;
+
+char *code_export_symbol(const plugin_source *source, const char *name)
+{
+    return mem_format("jitsvc_x%s_%s", source->tag, name);
+}
+
+char *code_address_symbol(const plugin_source *source, const char *name)
+{
+    return mem_format("jitsvc_a%s_%s", source->tag, name);
+}
+
+char *code_narrow_symbol(const char *kernel)
+{
+    return mem_format("%s_narrow", kernel);
+}
+
+char *code_param_key(const char *fragment_name, size_t param)
+{
+    return mem_format("%s_param%zu", fragment_name, param);
+}
+
+static jitsvc_status read_step(code_set *set, const plan_step *step, jitsvc_error *err)
+{
+    const plugin *service = step->service;
+    const plugin_source *source;
+    jitsvc_status status = source_set_add(&set->sources, service, &source, err);
+    for (size_t i = 0; i < service->param_count && status == JITSVC_OK; i++) {
+        const param_spec *spec = &service->params[i];
+        const param_value *value = step->params[i].given ? &step->params[i] : &spec->default_value;
+        if (spec->type != PARAM_FUNCTION || !value->text)
+            continue;
+        const plugin *exporter;
+        status = registry_find_export(set->sources.plugins, value->text, value->at, &exporter, err);
+        if (status == JITSVC_OK)
+            status = source_set_add(&set->sources, exporter, &source, err);
+    }
+    return status;
+}
+
+jitsvc_status code_set_read(code_set *set, const plan *p, jitsvc_error *err)
+{
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < p->step_count && status == JITSVC_OK; i++)
+        status = read_step(set, &p->steps[i], err);
+    return status;
+}
+
+void code_set_free(code_set *set)
+{
+    source_set_free(&set->sources);
+    *set = (code_set){0};
+}
+
+static code_item *find_or_add(code_set *set, const char *name, bool *added)
+{
+    *added = false;
+    for (size_t i = 0; i < set->item_count; i++)
+        if (strcmp(set->items[i]->name, name) == 0)
+            return set->items[i];
+    *added = true;
+    arena *memory = &set->sources.memory;
+    code_item *item = arena_alloc(memory, sizeof *item);
+    item->name = arena_string(memory, name);
+    return *PUSH(memory, set->items, set->item_count) = item;
+}
+
+code_item *code_for_exports(code_set *set, const plugin_source *source)
+{
+    char name[48];
+    snprintf(name, sizeof name, "jitsvc_exports_%s", source->tag);
+    bool added;
+    code_item *item = find_or_add(set, name, &added);
+    if (added)
+        generate_addresses(&set->sources.memory, source, item);
+    return item;
+}
+
+static void need(lowering *l, code_item *item)
+{
+    for (size_t i = 0; i < l->out->item_count; i++)
+        if (l->out->items[i] == item)
+            return;
+    *PUSH(l->memory, l->out->items, l->out->item_count) = item;
+}
+
+static void need_functions(lowering *l, const call *c, const char *name)
+{
+    for (const call_arg *arg = c->args; arg < c->args + c->arg_count; arg++) {
+        if (arg->kind != ARG_PARAM || c->step->service->params[arg->index].type != PARAM_FUNCTION)
+            continue;
+        const param_value *value = &c->params[arg->index];
+        if (!value->text)
+            continue;
+        need(l, code_for_exports(l->set, source_set_exporter(&l->set->sources, value->text)));
+        *PUSH(l->memory, l->out->uses, l->out->use_count) =
+            (function_use){name, c->step, arg->index, value};
+    }
+}
+
+/* Names hash this text. Released bundles hold the names, so what it spells for a given call may not
+ * change; something new must add to it only where it is in use. */
+static void spell_param(strbuf *out, const param_spec *spec, const param_value *value)
+{
+    strbuf_printf(out, " %d", (int)spec->type);
+    if (!param_is_compiled_in(spec))
+        return;
+    digest sum = {0};
+    if (spec->type == PARAM_CODE) {
+        hash_add_text(&sum, spec->arguments);
+        hash_add_text(&sum, value->text);
+    } else if (spec->type == PARAM_FLOATS) {
+        hash_add(&sum, value->list, value->count * sizeof *value->list);
+    } else {
+        hash_add(&sum, value->numbers, param_width(spec->type) * sizeof *value->numbers);
+    }
+    strbuf_printf(out, "=%s", digest_hex(sum).text);
+}
+
+static void spell_arg(strbuf *out, const call *c, const call_arg *arg, const call_names *names)
+{
+    strbuf_printf(out, ";%d", (int)arg->kind);
+    if (arg->kind == ARG_PARAM) {
+        strbuf_printf(out, " %zu", arg->index);
+        spell_param(out, &c->step->service->params[arg->index], &c->params[arg->index]);
+    } else if (arg->kind == ARG_POINTER) {
+        strbuf_printf(out, " %s", dtype_name(call_pointer_type(c, arg)));
+    } else if (arg->kind <= ARG_CANVAS) {
+        const port *p = &c->stage->ports[arg->index];
+        strbuf_printf(out, " %s %d %d %d %d", dtype_name(p->layout.type), (int)p->layout.shape[2],
+                      p->channels, p->native, p->bgr);
+        for (size_t i = 0; i < p->step_count; i++)
+            strbuf_printf(out, " %s>%d", names->fused[arg->index][i].name, p->steps[i].channels);
+    }
+}
+
+static const char *name_call(lowering *l, const call *c, const call_names *names)
+{
+    strbuf text = {0};
+    strbuf_printf(&text, "%d", c->stage ? (int)c->stage->kind : -1);
+    if (c->step)
+        strbuf_printf(&text, " %s %s %d", names->owner->tag, call_function(c),
+                      c->pass ? c->bound->fixed_threads : 0);
+    for (size_t i = 0; i < c->arg_count; i++)
+        spell_arg(&text, c, &c->args[i], names);
+    digest sum = hash_bytes(text.data, text.size);
+    strbuf_free(&text);
+    return arena_format(l->memory, "jitsvc_%s_%.20s", c->stage ? "kernel" : "step",
+                        digest_hex(sum).text);
+}
+
+static const call_names *name_fused_steps(lowering *l, const port *p)
+{
+    call_names *names = arena_alloc(l->memory, p->step_count * sizeof *names);
+    for (size_t i = 0; i < p->step_count; i++) {
+        call c = call_of_fused_step(l->memory, &p->steps[i]);
+        names[i].owner = source_set_get(&l->set->sources, c.step->service);
+        names[i].name = name_call(l, &c, &names[i]);
+        need_functions(l, &c, names[i].name);
+    }
+    return names;
+}
+
+/* A grid may be longer than 65,535 only in x. The plugin is then compiled again with blockIdx and
+ * gridDim redefined, unless that copy could miss state or another way to the block's index. */
+static int axis_to_turn(const call *c, const plugin_source *source)
+{
+    const name_set *names = &source->text.outline.names;
+    if (!c->pass || c->bound->grid[0] > GRID_SIDE_LIMIT || source->stateful ||
+        source->plugin->require_count > 0 || name_set_has(names, "group_index") ||
+        name_set_has(names, "this_grid") || name_set_has(names, "asm"))
+        return 0;
+    return c->bound->grid[1] > GRID_SIDE_LIMIT ? 1 : c->bound->grid[2] > GRID_SIDE_LIMIT ? 2 : 0;
+}
+
+static void add_call(lowering *l, const stage *s, size_t pass)
+{
+    call c = call_of_stage(l->memory, s, pass);
+    code_item *item = NULL;
+    if (!c.pass || c.pass->kind == PASS_KERNEL) {
+        call_names names = {.fused = arena_alloc(l->memory, s->port_count * sizeof *names.fused)};
+        for (size_t i = 0; i < c.arg_count; i++)
+            if (c.args[i].kind <= ARG_CANVAS)
+                names.fused[c.args[i].index] = name_fused_steps(l, &s->ports[c.args[i].index]);
+        if (c.step) {
+            names.owner = source_set_get(&l->set->sources, c.step->service);
+            c.turned_axis = axis_to_turn(&c, names.owner);
+            names.owner = source_set_turned(&l->set->sources, names.owner, c.turned_axis);
+        }
+        names.name = name_call(l, &c, &names);
+        need_functions(l, &c, names.name);
+        bool added;
+        item = find_or_add(l->set, names.name, &added);
+        if (added)
+            generate_kernel(&l->set->sources.memory, &c, &names, item);
+        need(l, item);
+    }
+    *PUSH(l->memory, l->out->calls, l->out->call_count) = (stage_call){c, item};
+}
+
+void code_for_schedule(code_set *set, schedule *s, schedule_code *out)
+{
+    *out = (schedule_code){0};
+    lowering l = {set, &s->memory, out};
+    out->first_call = arena_alloc(l.memory, (s->stage_count + 1) * sizeof *out->first_call);
+    out->stateful = arena_alloc(l.memory, s->stage_count * sizeof *out->stateful);
+    for (size_t i = 0; i < s->stage_count; i++) {
+        const stage *at = &s->stages[i];
+        out->stateful[i] =
+            at->kind == STAGE_KERNEL && source_set_get(&set->sources, at->step->service)->stateful;
+        if (at->kind != STAGE_KERNEL)
+            add_call(&l, at, 0);
+        for (size_t pass = 0; at->kind == STAGE_KERNEL && pass < at->step->service->pass_count;
+             pass++)
+            if (at->bound.passes[pass].compiled)
+                add_call(&l, at, pass);
+        out->first_call[i + 1] = out->call_count;
+    }
+}

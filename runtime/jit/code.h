@@ -1,0 +1,77 @@
+/* The code that a schedule needs, as named items: a kernel, or the addresses of a plugin's exports.
+ * A module is a set of items. A name depends only on what the item does and on its plugins'
+ * sources, never on the generator or the compiler, because bundles are searched by name. */
+#ifndef JIT_CODE_H
+#define JIT_CODE_H
+
+#include "jit/call.h"
+#include "jit/source.h"
+
+/* Generated text for one plugin's unit. */
+typedef struct {
+    const char *name;
+    const plugin_source *owner; /* NULL for the runtime's unit */
+    const char *before;         /* the plugin's text */
+    const char *inside;         /* its namespace, where its macros still hold */
+    const char *after;
+    const char *mismatch; /* the error when the function disagrees with the manifest */
+    bool lacks_function;  /* its text declares none of that name */
+    bool takes_function;
+} fragment;
+
+typedef struct {
+    const char *name;
+    bool is_kernel;
+    bool linked; /* it has been in a module, so it cannot break a successor's link */
+    fragment *fragments;
+    size_t fragment_count;
+    name_set variables; /* that the host may read */
+} code_item;
+
+/* The items of one plan. Start it zeroed but for `sources.plugins`. */
+typedef struct {
+    source_set sources;
+    code_item **items;
+    size_t item_count;
+} code_set;
+
+/* A `function` parameter with its value. */
+typedef struct {
+    const char *fragment_name;
+    const plan_step *step;
+    size_t param;
+    const param_value *value;
+} function_use;
+
+typedef struct {
+    call call;
+    const code_item *item; /* NULL for an FFT */
+} stage_call;
+
+/* A schedule's calls, stage by stage, and what a module must hold for them. */
+typedef struct {
+    stage_call *calls;
+    size_t call_count;
+    size_t *first_call; /* for each stage, and one past the last */
+    bool *stateful;     /* for each stage: its kernels may write __device__ variables */
+    code_item **items;
+    size_t item_count;
+    function_use *uses;
+    size_t use_count;
+} schedule_code;
+
+/* Reads every plugin that the plan may run. */
+jitsvc_status code_set_read(code_set *set, const plan *p, jitsvc_error *err);
+void code_set_free(code_set *set);
+
+/* Adds items to `set` as needed. The result lives in the schedule's memory. */
+void code_for_schedule(code_set *set, schedule *s, schedule_code *out);
+code_item *code_for_exports(code_set *set, const plugin_source *source);
+
+/* Names that the generator and the host share. The caller frees them. */
+char *code_export_symbol(const plugin_source *source, const char *name);
+char *code_address_symbol(const plugin_source *source, const char *name);
+char *code_narrow_symbol(const char *kernel);
+char *code_param_key(const char *fragment_name, size_t param);
+
+#endif

@@ -1,0 +1,371 @@
+#include "jit/generate.h"
+
+#include "base/file.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const call *call;
+    const call_names *names;
+    strbuf before, inside, after;
+    int size_count;
+    bool takes_function;
+} writer;
+
+/* Exact, and free of the locale's decimal mark. */
+static void add_float(strbuf *out, double value)
+{
+    int exponent;
+    float narrow = (float)value, fraction = frexpf(fabsf(narrow), &exponent);
+    const char *sign = signbit(narrow) ? "-" : "";
+    if (isfinite(narrow))
+        strbuf_printf(out, "%s0x%lxp%df", sign, (unsigned long)ldexpf(fraction, 24), exponent - 24);
+    else
+        strbuf_printf(out, "%s%s", sign,
+                      isnan(narrow) ? "__builtin_nanf(\"\")" : "__builtin_huge_valf()");
+}
+
+static void add_manifest_mark(strbuf *out, place at)
+{
+    includes_add_line_mark(out, at.line, path_name(at.file));
+}
+
+/* When a pipeline is only checked, a value may be unknown; any in range will do. */
+static double known_or_typical(const param_spec *spec, double value)
+{
+    return isnan(value) ? fmin(fmax(spec->type != PARAM_ENUM, ceil(spec->min)), spec->max) : value;
+}
+
+static void add_code_type(writer *w, size_t index, strbuf *out)
+{
+    const param_spec *spec = &w->call->step->service->params[index];
+    const char *code = w->call->params[index].text, *name = w->names->name;
+    if (!code) {
+        strbuf_puts(out, "fixed<any_code>");
+        return;
+    }
+    add_manifest_mark(&w->inside, spec->at);
+    strbuf_printf(&w->inside,
+                  "struct %s_code%zu { __device__ auto operator()(%s) const { return (\n", name,
+                  index, spec->arguments);
+    place at = w->call->params[index].at;
+    includes_add_line_mark(&w->inside, at.line, at.file ? path_name(at.file) : spec->name);
+    strbuf_printf(&w->inside, "%s); } };\n", code);
+    strbuf_printf(out, "fixed<jitsvc_plugin::%s_code%zu>", name, index);
+}
+
+static void add_fixed_type(const param_spec *spec, const param_value *value, strbuf *out)
+{
+    const char *type = param_cuda_type(spec);
+    if (spec->type == PARAM_FLOATS) {
+        strbuf_puts(out, "fixed_list<");
+        for (size_t i = 0; i < value->count; i++) {
+            strbuf_puts(out, i ? ", " : "");
+            add_float(out, value->list[i]);
+        }
+        strbuf_printf(out, ">, fixed<jitsvc::constant<int, %zu>, integer>", value->count);
+    } else if (param_width(spec->type) > 1) {
+        strbuf_printf(out, "fixed_vector<%s", type);
+        for (int i = 0; i < param_width(spec->type); i++) {
+            strbuf_puts(out, ", ");
+            add_float(out, known_or_typical(spec, value->numbers[i]));
+        }
+        strbuf_puts(out, ">");
+    } else {
+        double number = known_or_typical(spec, value->numbers[0]);
+        strbuf_printf(out, "fixed<jitsvc::constant<%s, ", type);
+        if (spec->type == PARAM_FLOAT)
+            add_float(out, number);
+        else
+            strbuf_printf(out, "(%s)%lld", type, (long long)number);
+        strbuf_printf(out, ">, only<%s>>", type);
+    }
+}
+
+static void add_param_type(writer *w, const call_arg *arg, strbuf *out)
+{
+    const param_spec *spec = &w->call->step->service->params[arg->index];
+    if (spec->type == PARAM_CODE) {
+        add_code_type(w, arg->index, out);
+    } else if (param_is_compiled_in(spec)) {
+        add_fixed_type(spec, &w->call->params[arg->index], out);
+    } else if (spec->type == PARAM_FUNCTION) {
+        char *key = code_param_key(w->names->name, arg->index);
+        strbuf_printf(&w->before, "struct jitsvc_is_%s;\n", key);
+        strbuf_printf(out, "address<%d, function_pointer<jitsvc_is_%s>>", arg->at, key);
+        free(key);
+        w->takes_function = true;
+    } else if (spec->type == PARAM_FLOATS) {
+        strbuf_printf(out, "pointer<%d, const float>, count<%d>", arg->at, arg->at + 1);
+    } else {
+        strbuf_printf(out, "value<%d, %s>", arg->at, param_cuda_type(spec));
+    }
+}
+
+static void add_step_calls(strbuf *out, const port *p, const call_names *steps, bool tiles)
+{
+    int at = 0;
+    for (size_t i = 0; i < p->step_count; i++) {
+        strbuf_printf(out,
+                      tiles ? "        %s_tile(t, n, w + %d); jitsvc::settle<%d>(t, n);\n"
+                            : "        p = %s(p, w + %d); p = jitsvc::settle<%d>(p);\n",
+                      steps[i].name, at, p->steps[i].channels);
+        at += service_param_words(p->steps[i].step->service);
+    }
+}
+
+/* Defines the steps fused into a port, in the shape of jitsvc::no_steps. */
+static void define_steps(writer *w, size_t index)
+{
+    const port *p = &w->call->stage->ports[index];
+    const call_names *steps = w->names->fused[index];
+    int words = 0;
+    for (size_t i = 0; i < p->step_count; i++) {
+        words += service_param_words(p->steps[i].step->service);
+        strbuf_printf(&w->after, "JITSVC_DECLARE_STEP(%s) /* %s */\n", steps[i].name,
+                      p->steps[i].step->service->name);
+    }
+    strbuf_printf(
+        &w->after,
+        "struct %s_steps%zu {\n"
+        "    static constexpr int count = %zu, param_words = %d;\n"
+        "    static constexpr int channels_in = %d, channels_out = %d;\n"
+        "    static __device__ __forceinline__ float4 apply(float4 p, const jitsvc::word *w) {\n",
+        w->names->name, index, p->step_count, words, p->channels,
+        p->steps[p->step_count - 1].channels);
+    add_step_calls(&w->after, p, steps, false);
+    strbuf_puts(&w->after,
+                "        return p;\n    }\n#if JITSVC_CPU\n"
+                "    static void apply(jitsvc::tile &t, int n, const jitsvc::word *w) {\n");
+    add_step_calls(&w->after, p, steps, true);
+    strbuf_puts(&w->after, "    }\n#endif\n};\n");
+}
+
+static void add_view_type(writer *w, const call_arg *arg, strbuf *out)
+{
+    const port *p = &w->call->stage->ports[arg->index];
+    bool absent = p->layout.type == DT_NONE;
+    int channels = absent ? 1 : (int)p->layout.shape[2];
+    if (arg->kind == ARG_CANVAS) {
+        strbuf_printf(out, "jitsvc::canvas<%d>", channels);
+        return;
+    }
+    strbuf_printf(out, "jitsvc::%s<jitsvc::format<%s, %d, %s, %s>, ",
+                  arg->kind == ARG_SOURCE ? "source" : "target",
+                  dtype_cuda_name(absent ? DT_F32 : p->layout.type), channels,
+                  p->native ? "true" : "false", p->bgr ? "true" : "false");
+    if (p->step_count > 0)
+        strbuf_printf(out, "%s_steps%zu>", w->names->name, arg->index);
+    else
+        strbuf_printf(out, "jitsvc::no_steps<%d>>", channels);
+}
+
+static void add_arg_type(writer *w, const call_arg *arg, strbuf *out)
+{
+    switch (arg->kind) {
+    case ARG_SOURCE:
+    case ARG_TARGET:
+    case ARG_CANVAS:
+        strbuf_printf(out, "image<%d, ", arg->at);
+        add_view_type(w, arg, out);
+        strbuf_puts(out, ">");
+        break;
+    case ARG_POINTER:
+        if (call_pointer_type(w->call, arg) == DT_I64)
+            strbuf_printf(out, "address<%d, long_pointer>", arg->at);
+        else
+            strbuf_printf(out, "pointer<%d, %s>", arg->at,
+                          dtype_cuda_name(call_pointer_type(w->call, arg)));
+        break;
+    case ARG_PARAM:
+        add_param_type(w, arg, out);
+        break;
+    case ARG_SIZE:
+        strbuf_printf(out, "size<%d, %d>", arg->at, w->size_count++);
+        break;
+    case ARG_POSITION:
+        strbuf_printf(out, "position<%zu>", arg->index);
+        break;
+    case ARG_ITERATION:
+        strbuf_printf(out, "count<%d>", arg->at);
+        break;
+    case ARG_PIXEL:
+        strbuf_puts(out, "pixel");
+        break;
+    }
+}
+
+/* Defines NAME_caller, which calls the plugin's function with the first `count` arguments. */
+static void define_caller(writer *w, size_t count)
+{
+    const call *c = w->call;
+    const char *name = w->names->name, *function = call_function(c);
+    strbuf types = {0};
+    for (size_t i = 0; i < count; i++) {
+        strbuf_puts(&types, ",\n    ");
+        add_arg_type(w, &c->args[i], &types);
+    }
+    add_manifest_mark(&w->inside, c->pass ? c->pass->at : c->step->service->at);
+    strbuf_printf(
+        &w->inside,
+        "struct %s_call { template <class... jitsvc_T> __device__ __forceinline__ auto "
+        "operator()(const jitsvc_T &...jitsvc_a) const -> "
+        "decltype(jitsvc_plugin::%s(jitsvc_a...)) { return jitsvc_plugin::%s(jitsvc_a...); } };\n",
+        name, function, function);
+    strbuf_printf(&w->after,
+                  "namespace jitsvc::glue {\nusing %s_caller = caller<jitsvc_plugin::%s_call%s>;\n"
+                  "static_assert(%s_caller::fits",
+                  name, name, strbuf_text(&types), name);
+    if (!c->pass)
+        strbuf_printf(&w->after, " && %s_caller::gives_pixel", name);
+    strbuf_printf(&w->after, ", \"" MISMATCH_MARK "%s\");\n}\n", name);
+    strbuf_free(&types);
+}
+
+static void finish_fragment(arena *memory, writer *w, code_item *item)
+{
+    const plugin_source *owner = w->names->owner;
+    *PUSH(memory, item->fragments, item->fragment_count) =
+        (fragment){.name = arena_string(memory, w->names->name),
+                   .owner = owner,
+                   .before = arena_take(memory, w->before.data),
+                   .inside = arena_take(memory, w->inside.data),
+                   .after = arena_take(memory, w->after.data),
+                   .mismatch = owner ? describe_mismatch(memory, w->call, owner) : NULL,
+                   .lacks_function = owner && !source_find_kernel(owner, call_function(w->call)),
+                   .takes_function = w->takes_function};
+}
+
+static void generate_fused_step(arena *memory, const fused_step *step, const call_names *names,
+                                code_item *item)
+{
+    call c = call_of_fused_step(memory, step);
+    writer w = {.call = &c, .names = names};
+    define_caller(&w, c.arg_count);
+    strbuf_printf(&w.after, "JITSVC_DEFINE_STEP(%s, %d)\n", names->name, c.word_count);
+    finish_fragment(memory, &w, item);
+}
+
+static void declare_entry(writer *w)
+{
+    const call *c = w->call;
+    const char *name = w->names->name;
+    const declaration *own = c->pass ? source_find_kernel(w->names->owner, c->pass->kernel) : NULL;
+    int threads = !c->pass ? 256 : c->bound->fixed_threads > 0 ? c->bound->fixed_threads : 1024;
+    strbuf_printf(&w->before,
+                  "static __device__ __forceinline__ void %s_body(const jitsvc::words<%d> &);\n"
+                  "JITSVC_KERNEL(%s, ",
+                  name, c->word_count, name);
+    if (own && own->bounds)
+        strbuf_puts(&w->before, own->bounds);
+    else
+        strbuf_printf(&w->before, "__launch_bounds__(%d)", threads);
+    strbuf_printf(&w->before, ", jitsvc::words<%d>, %s_body)\n", c->word_count, name);
+}
+
+static void add_view(writer *w, const char *name, const call_arg *arg)
+{
+    strbuf_puts(&w->after, "    const ");
+    add_view_type(w, arg, &w->after);
+    strbuf_printf(&w->after, " %s(args.at + %d);\n", name, arg->at);
+}
+
+static void define_body(writer *w)
+{
+    const call *c = w->call;
+    const char *name = w->names->name;
+    strbuf_printf(
+        &w->after,
+        "static __device__ __forceinline__ void %s_body(const jitsvc::words<%d> &given) {\n"
+        "    JITSVC_LOCAL_WORDS args = given;\n",
+        name, c->word_count);
+    switch (c->stage->kind) {
+    case STAGE_PIXELS:
+        add_view(w, "src", &c->args[0]);
+        add_view(w, "dst", &c->args[1]);
+        strbuf_puts(&w->after, "    jitsvc::run_pixels(src, dst);\n");
+        break;
+    case STAGE_CONVERT:
+        strbuf_printf(&w->after, "    jitsvc::convert::run<%s, %s>(args.at);\n",
+                      dtype_cuda_name(call_pointer_type(c, &c->args[0])),
+                      dtype_cuda_name(call_pointer_type(c, &c->args[1])));
+        break;
+    case STAGE_SAMPLE:
+        add_view(w, "dst", &c->args[c->arg_count - 1]);
+        strbuf_printf(&w->after,
+                      "    jitsvc::run_samples(dst, [&](int x, int y) JITSVC_INLINED {\n"
+                      "        return jitsvc::glue::%s_caller::run(args.at, {}, x, y);\n    });\n",
+                      name);
+        break;
+    case STAGE_KERNEL:
+        strbuf_printf(&w->after, "    jitsvc::glue::%s_caller::run(args.at);\n", name);
+        break;
+    }
+    strbuf_puts(&w->after, "}\n");
+}
+
+void generate_kernel(arena *memory, const call *c, const call_names *names, code_item *item)
+{
+    item->is_kernel = true;
+    writer w = {.call = c, .names = names};
+    if (c->stage->kind == STAGE_CONVERT)
+        strbuf_puts(&w.before, "#include \"jitsvc/convert.cuh\"\n");
+    declare_entry(&w);
+    for (size_t i = 0; i < c->stage->port_count; i++) {
+        const port *p = &c->stage->ports[i];
+        if (!names->fused[i] || p->step_count == 0)
+            continue;
+        define_steps(&w, i);
+        for (size_t k = 0; k < p->step_count; k++)
+            generate_fused_step(memory, &p->steps[k], &names->fused[i][k], item);
+    }
+    if (c->step)
+        define_caller(&w, c->arg_count - (c->stage->kind == STAGE_SAMPLE));
+    define_body(&w);
+    if (w.size_count > 0) {
+        const char *symbol = arena_take(memory, code_narrow_symbol(names->name));
+        strbuf_printf(&w.after,
+                      "extern \"C\" { __device__ unsigned long long %s = "
+                      "jitsvc::glue::%s_caller::narrow_sizes; }\n",
+                      symbol, names->name);
+        *PUSH(memory, item->variables.items, item->variables.count) = symbol;
+    }
+    finish_fragment(memory, &w, item);
+}
+
+void generate_export_alias(strbuf *out, const plugin_source *source, const char *space,
+                           const char *name)
+{
+    const outline *o = &source->text.outline;
+    add_manifest_mark(out, source->plugin->at);
+    for (const declaration *d = o->declarations; d < o->declarations + o->declaration_count; d++)
+        if (d->is_function && strcmp(d->name, name) == 0 &&
+            strncmp(d->text, "extern \"C\"", 10) == 0) {
+            strbuf_printf(out, "namespace %s { %s; }\n", space, d->text);
+            return;
+        }
+    strbuf_printf(out, "namespace %s { using jitsvc_plugin::%s; }\n", space, name);
+}
+
+void generate_addresses(arena *memory, const plugin_source *source, code_item *item)
+{
+    strbuf inside = {0};
+    for (size_t i = 0; i < source->plugin->export_count; i++) {
+        const char *name = source->plugin->exports[i];
+        if (outline_find(&source->text.outline, name, false))
+            continue;
+        const char *symbol = arena_take(memory, code_address_symbol(source, name));
+        generate_export_alias(&inside, source, "jitsvc_addressed", name);
+        strbuf_printf(&inside, "extern \"C\" { __device__ auto %s = &jitsvc_addressed::%s; }\n",
+                      symbol, name);
+        *PUSH(memory, item->variables.items, item->variables.count) = symbol;
+    }
+    *PUSH(memory, item->fragments, item->fragment_count) =
+        (fragment){.name = item->name,
+                   .owner = source,
+                   .before = "",
+                   .inside = arena_take(memory, inside.data),
+                   .after = ""};
+}

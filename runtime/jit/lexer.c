@@ -1,0 +1,122 @@
+#include "jit/lexer.h"
+
+#include <string.h>
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static bool is_name_char(char c)
+{
+    return is_digit(c) || c == '_' || c == '$' || ((c | 32) >= 'a' && (c | 32) <= 'z') ||
+           (unsigned char)c >= 0x80;
+}
+
+bool token_is(const token *t, const char *text)
+{
+    return strlen(text) == t->length && memcmp(t->text, text, t->length) == 0;
+}
+
+static const char *past(const char *from, const char *closer)
+{
+    const char *found = strstr(from, closer);
+    return found ? found + strlen(closer) : from + strlen(from);
+}
+
+/* Skips one comment, blank or line continuation; returns `at` if there is none. */
+static const char *skip_blank(const char *at)
+{
+    if (at[0] == '/' && at[1] == '*')
+        return past(at + 2, "*/");
+    if (at[0] == '/' && at[1] == '/') {
+        while (*at && (*at != '\n' || at[-1] == '\\'))
+            at++;
+        return at;
+    }
+    if (at[0] == '\\' && at[1] == '\n')
+        return at + 2;
+    return at + strspn(at, " \t\r\f\v");
+}
+
+/* An unclosed one ends with its line, as an apostrophe in an #error does. */
+static const char *past_quoted(const char *at, char closer)
+{
+    for (at++; *at && *at != '\n' && *at != closer; at++)
+        if (*at == '\\' && at[1])
+            at++;
+    return at + (*at == closer);
+}
+
+static const char *past_raw_string(const char *quote)
+{
+    char closer[20] = ")";
+    size_t length = strcspn(quote + 1, "(\n");
+    if (length > 16)
+        return quote + 1;
+    memcpy(closer + 1, quote + 1, length);
+    closer[length + 1] = '"';
+    return past(quote + 1 + length, closer);
+}
+
+static token next_token(const char *at, bool header_expected)
+{
+    const char *end = at + 1;
+    token_kind kind = TOKEN_MARK;
+    if (*at == '"' || *at == '\'' || (*at == '<' && header_expected)) {
+        kind = TOKEN_STRING;
+        end = past_quoted(at, *at == '<' ? '>' : *at);
+    } else if (is_digit(*at)) {
+        kind = TOKEN_NUMBER;
+        while (is_name_char(*end) || *end == '.' || (*end == '\'' && is_name_char(end[1])))
+            end++;
+    } else if (is_name_char(*at)) {
+        kind = TOKEN_NAME;
+        while (is_name_char(*end))
+            end++;
+        if (*end == '"' && end[-1] == 'R' && end - at <= 3) {
+            kind = TOKEN_STRING;
+            end = past_raw_string(end);
+        }
+    }
+    return (token){.kind = kind, .text = at, .length = (size_t)(end - at)};
+}
+
+static int depth_change(const token *directive)
+{
+    if (token_is(directive, "if") || token_is(directive, "ifdef") || token_is(directive, "ifndef"))
+        return 1;
+    return token_is(directive, "endif") ? -1 : 0;
+}
+
+const token *lex(arena *memory, const char *text)
+{
+    token *tokens = NULL;
+    size_t count = 0, on_line = 0;
+    int line = 1, depth = 0;
+    bool in_directive = false;
+    for (const char *at = text, *end; *at; at = end) {
+        end = skip_blank(at);
+        if (*at == '\n') {
+            end = at + 1;
+            on_line = 0;
+            in_directive = false;
+        } else if (end == at) {
+            token t = next_token(at, in_directive && on_line == 2 &&
+                                         token_is(&tokens[count - 1], "include"));
+            t.starts_directive = on_line == 0 && *at == '#';
+            t.in_directive = in_directive = in_directive || t.starts_directive;
+            if (in_directive && on_line == 1)
+                depth += depth_change(&t);
+            t.line = line;
+            t.conditional = depth > 0;
+            *PUSH(memory, tokens, count) = t;
+            on_line++;
+            end = at + t.length;
+        }
+        for (const char *c = at; c < end; c++)
+            line += *c == '\n';
+    }
+    *PUSH(memory, tokens, count) = (token){.kind = TOKEN_END, .text = "", .line = line};
+    return tokens;
+}

@@ -1,0 +1,36 @@
+/* What a plugin's text mentions and declares, as far as tokens alone can tell. It decides what to
+ * wrap the plugin in and where messages point; the compiler has the last word. */
+#ifndef JIT_OUTLINE_H
+#define JIT_OUTLINE_H
+
+#include "jit/lexer.h"
+
+typedef struct {
+    const char **items; /* sorted and distinct once the outline is finished */
+    size_t count;
+} name_set;
+
+/* A function or variable marked __device__, __global__, __constant__ or __managed__. */
+typedef struct {
+    const char *name;
+    place at;
+    bool is_function, is_extern, conditional;
+    bool writable;      /* a variable that kernels may change */
+    const char *text;   /* a function's declaration, on one line */
+    const char *bounds; /* its __launch_bounds__(...) if they are plain numbers, else NULL */
+} declaration;
+
+typedef struct {
+    name_set names, called, macros;
+    declaration *declarations;
+    size_t declaration_count;
+} outline;
+
+void outline_add(arena *memory, outline *o, const token *tokens, const char *file);
+void outline_finish(outline *o);
+
+bool name_set_has(const name_set *set, const char *name);
+/* The first of that name, or NULL. */
+const declaration *outline_find(const outline *o, const char *name, bool is_function);
+
+#endif

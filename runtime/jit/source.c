@@ -1,0 +1,249 @@
+#include "jit/source.h"
+
+#include <stdio.h>
+#include <string.h>
+
+shared_constant shared_constant_of(arena *memory, const constant_spec *spec)
+{
+    char *space = arena_format(memory, "jitsvc_c_%s_%zu", spec->element_type, spec->length);
+    for (char *blank; (blank = strchr(space, ' '));)
+        *blank = '_';
+    return (shared_constant){spec, space,
+                             arena_format(memory, "_ZN%zu%s%zu%sE", strlen(space), space,
+                                          strlen(spec->name), spec->name)};
+}
+
+bool source_exports(const plugin_source *source, const char *name)
+{
+    for (size_t i = 0; i < source->plugin->export_count; i++)
+        if (strcmp(source->plugin->exports[i], name) == 0)
+            return true;
+    return false;
+}
+
+bool source_imports(const plugin_source *source, const char *name)
+{
+    for (size_t i = 0; i < source->plugin->require_count; i++)
+        if (source_exports(source->required[i], name))
+            return name_set_has(&source->text.outline.names, name);
+    return false;
+}
+
+place source_place_of(const plugin_source *source, const char *name, bool is_function)
+{
+    const declaration *found = outline_find(&source->text.outline, name, is_function);
+    const plugin *p = source->plugin;
+    return found ? found->at : (place){p->source_path ? p->source_path : p->at.file, 0};
+}
+
+const char *source_declaration_of(const plugin_source *source, const char *name)
+{
+    const declaration *found = outline_find(&source->text.outline, name, true);
+    return found ? found->text : name;
+}
+
+const declaration *source_find_kernel(const plugin_source *source, const char *name)
+{
+    const char *end = name + strcspn(name, "< "), *colon = memrchr(name, ':', end - name);
+    const char *start = colon ? colon + 1 : name;
+    char bare[256];
+    snprintf(bare, sizeof bare, "%.*s", (int)(end - start), start);
+    return outline_find(&source->text.outline, bare, true);
+}
+
+const declaration *source_find_taker(const plugin_source *source, size_t param)
+{
+    const plugin *p = source->plugin;
+    for (const pass_spec *pass = p->passes; pass < p->passes + p->pass_count; pass++)
+        for (size_t i = 0; i < pass->arg_count; i++)
+            if (pass->args[i].kind == PASS_ARG_PARAM && pass->args[i].index == param)
+                return source_find_kernel(source, pass->kernel);
+    return p->entry ? source_find_kernel(source, p->entry) : NULL;
+}
+
+jitsvc_status source_error_not_exported(const plugin_source *source, const char *name,
+                                        jitsvc_error *err)
+{
+    return error_at(err, JITSVC_ERR_PLUGIN, source->plugin->at,
+                    "%s is in `exports`, but %s does not define it, expected `extern \"C\" "
+                    "__device__` before its definition",
+                    name, source_place_of(source, name, true).file);
+}
+
+jitsvc_status source_error_redeclared(place at, const constant_spec *spec, jitsvc_error *err)
+{
+    return error_at(err, JITSVC_ERR_PLUGIN, at,
+                    "%s is declared again: it is the shared constant of %s:%d, which every plugin "
+                    "reads without declaring it",
+                    spec->name, spec->at.file, spec->at.line);
+}
+
+jitsvc_status source_error_undefined(place at, const char *name, jitsvc_error *err)
+{
+    return error_at(err, JITSVC_ERR_PLUGIN, at,
+                    "%s is declared extern, but nothing defines it, so it would read 0; to share a "
+                    "constant, put [constant %s] in a manifest and declare it in no source",
+                    name, name);
+}
+
+static jitsvc_status add_constants(source_set *set, plugin_source *source, const name_set *names,
+                                   jitsvc_error *err)
+{
+    const plugin *p = source->plugin;
+    const constant_spec *spec;
+    for (size_t i = 0; i < p->constant_count; i++) {
+        jitsvc_status status =
+            registry_find_constant(set->plugins, p->constants[i].name, NOWHERE, &spec, err);
+        if (status != JITSVC_OK)
+            return status;
+    }
+    for (size_t i = 0; i < names->count; i++) {
+        jitsvc_status status =
+            registry_find_constant(set->plugins, names->items[i], NOWHERE, &spec, NULL);
+        if (status == JITSVC_OK)
+            *PUSH(&set->memory, source->constants, source->constant_count) =
+                shared_constant_of(&set->memory, spec);
+        else if (status != JITSVC_ERR_NOT_FOUND)
+            return registry_find_constant(set->plugins, names->items[i], NOWHERE, &spec, err);
+    }
+    return JITSVC_OK;
+}
+
+static bool defines_variable(const outline *o, const char *name)
+{
+    for (const declaration *d = o->declarations; d < o->declarations + o->declaration_count; d++)
+        if (!d->is_function && !d->is_extern && strcmp(d->name, name) == 0)
+            return true;
+    return false;
+}
+
+/* The compiler drops unused variables, so these are found in the text. Those under an #if wait for
+ * the compiler's symbols. */
+static jitsvc_status check_variable(const plugin_source *source, const declaration *d,
+                                    jitsvc_error *err)
+{
+    if (d->conditional)
+        return JITSVC_OK;
+    for (size_t i = 0; i < source->constant_count; i++)
+        if (strcmp(source->constants[i].spec->name, d->name) == 0)
+            return source_error_redeclared(d->at, source->constants[i].spec, err);
+    if (d->is_extern && !defines_variable(&source->text.outline, d->name) &&
+        !source_imports(source, d->name))
+        return source_error_undefined(d->at, d->name, err);
+    return JITSVC_OK;
+}
+
+static digest identify(const plugin_source *source)
+{
+    const plugin *p = source->plugin;
+    digest id = {0};
+    hash_add_text(&id, p->name);
+    for (size_t i = 0; i < source->text.file_count; i++)
+        hash_add_text(&id, source->text.files[i].text);
+    for (size_t i = 0; i < source->text.hoisted.count; i++)
+        hash_add_text(&id, source->text.hoisted.items[i]);
+    for (size_t i = 0; i < source->constant_count; i++)
+        hash_add_text(&id, source->constants[i].symbol);
+    for (size_t i = 0; i < p->export_count; i++)
+        hash_add_text(&id, p->exports[i]);
+    for (size_t i = 0; i < p->require_count; i++)
+        hash_add(&id, &source->required[i]->id, sizeof(digest));
+    return id;
+}
+
+static jitsvc_status read_source(source_set *set, plugin_source *source, jitsvc_error *err)
+{
+    const outline *o = &source->text.outline;
+    jitsvc_status status =
+        includes_gather(&set->memory, source->plugin, &source->text, set->paths, err);
+    if (status == JITSVC_OK)
+        status = add_constants(set, source, &o->names, err);
+    for (size_t i = 0; i < o->declaration_count && status == JITSVC_OK; i++) {
+        if (o->declarations[i].is_function)
+            continue;
+        source->stateful |= o->declarations[i].writable;
+        status = check_variable(source, &o->declarations[i], err);
+    }
+    const plugin *p = source->plugin;
+    for (size_t i = 0; i < p->export_count && status == JITSVC_OK; i++)
+        if (!name_set_has(&o->names, p->exports[i]))
+            status = source_error_not_exported(source, p->exports[i], err);
+    source->id = identify(source);
+    return status;
+}
+
+static jitsvc_status recall_source(source_set *set, plugin_source *source, jitsvc_error *err)
+{
+    for (const source_record *r = set->records; r < set->records + set->record_count; r++)
+        if (strcmp(r->plugin, source->plugin->name) == 0) {
+            source->id = r->id;
+            source->stateful = r->stateful;
+            return add_constants(set, source, &r->constants, err);
+        }
+    return error_set(err, JITSVC_ERR_PLUGIN, "the bundle holds no code of %s",
+                     source->plugin->name);
+}
+
+static const plugin_source *enlist(source_set *set, plugin_source *source)
+{
+    snprintf(source->tag, sizeof source->tag, "%.16s", digest_hex(source->id).text);
+    return *PUSH(&set->memory, set->items, set->count) = source;
+}
+
+jitsvc_status source_set_add(source_set *set, const plugin *p, const plugin_source **out,
+                             jitsvc_error *err)
+{
+    *out = source_set_get(set, p);
+    if (*out)
+        return JITSVC_OK;
+    plugin_source *source = arena_alloc(&set->memory, sizeof *source);
+    source->plugin = p;
+    source->required = arena_alloc(&set->memory, p->require_count * sizeof *source->required);
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < p->require_count && status == JITSVC_OK; i++) {
+        const plugin *required;
+        status = registry_find(set->plugins, p->requires[i], p -> at, &required, err);
+        if (status == JITSVC_OK)
+            status = source_set_add(set, required, &source->required[i], err);
+    }
+    if (status == JITSVC_OK)
+        status = set->records ? recall_source(set, source, err) : read_source(set, source, err);
+    if (status != JITSVC_OK)
+        return status;
+    *out = enlist(set, source);
+    return JITSVC_OK;
+}
+
+const plugin_source *source_set_get(const source_set *set, const plugin *p)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (set->items[i]->plugin == p)
+            return set->items[i];
+    return NULL;
+}
+
+const plugin_source *source_set_exporter(const source_set *set, const char *function)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (source_exports(set->items[i], function))
+            return set->items[i];
+    return NULL;
+}
+
+const plugin_source *source_set_turned(source_set *set, const plugin_source *source, int axis)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (set->items[i]->plugin == source->plugin && set->items[i]->turned_axis == axis)
+            return set->items[i];
+    plugin_source *turned = arena_copy(&set->memory, source, sizeof *source);
+    turned->turned_axis = axis;
+    hash_add_text(&turned->id, axis == 1 ? "y" : "z");
+    return enlist(set, turned);
+}
+
+void source_set_free(source_set *set)
+{
+    arena_free(&set->memory);
+    set->items = NULL;
+    set->count = 0;
+}

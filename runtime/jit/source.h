@@ -1,0 +1,81 @@
+/* A plugin's code as it was when read, with what it takes from other plugins. */
+#ifndef JIT_SOURCE_H
+#define JIT_SOURCE_H
+
+#include "base/hash.h"
+#include "jit/includes.h"
+#include "plugin/registry.h"
+
+typedef struct {
+    const constant_spec *spec;
+    const char *space;  /* its namespace, which spells its type so that an edit makes a new one */
+    const char *symbol; /* the linker's name for it */
+} shared_constant;
+
+typedef struct plugin_source plugin_source;
+
+struct plugin_source {
+    const plugin *plugin;
+    digest id; /* of all that its unit is made from, and of what it requires */
+    /* Part of `id` in hex. Its namespace and the link names of its exports carry this, so two
+     * versions of a plugin can share a module. */
+    char tag[17];
+    shared_constant *constants; /* those that it mentions */
+    size_t constant_count;
+    const plugin_source **required;
+    bool stateful;   /* has __device__ variables that kernels may write */
+    int turned_axis; /* see source_set_turned() */
+    plugin_files text;
+};
+
+/* What a bundle keeps in place of a plugin's source. */
+typedef struct {
+    const char *plugin;
+    digest id;
+    bool stateful;
+    name_set constants;
+} source_record;
+
+/* Start one zeroed, with `plugins` and perhaps the next three set. */
+typedef struct {
+    const registry *plugins;
+    strbuf *paths;                /* gets each file read, followed by a NUL */
+    const source_record *records; /* if not NULL, no file is read */
+    size_t record_count;
+    arena memory;
+    plugin_source **items;
+    size_t count;
+} source_set;
+
+/* Reads `p` and all that it requires, unless the set has them. */
+jitsvc_status source_set_add(source_set *set, const plugin *p, const plugin_source **out,
+                             jitsvc_error *err);
+const plugin_source *source_set_get(const source_set *set, const plugin *p);
+/* The set's source that exports `function`, or NULL. */
+const plugin_source *source_set_exporter(const source_set *set, const char *function);
+/* A copy of `source` in whose kernels blockIdx and gridDim have x and `axis` (1 or 2) changed over.
+ * For 0 it is `source` itself. */
+const plugin_source *source_set_turned(source_set *set, const plugin_source *source, int axis);
+void source_set_free(source_set *set);
+
+shared_constant shared_constant_of(arena *memory, const constant_spec *spec);
+bool source_exports(const plugin_source *source, const char *name);
+/* Whether `source` mentions `name`, which a plugin that it requires exports. */
+bool source_imports(const plugin_source *source, const char *name);
+/* Where it declares `name`, or else just its file. */
+place source_place_of(const plugin_source *source, const char *name, bool is_function);
+/* Its declaration of a function as written, or else just the name. */
+const char *source_declaration_of(const plugin_source *source, const char *name);
+
+/* The function that a manifest names, perhaps with a namespace or template arguments; or NULL. */
+const declaration *source_find_kernel(const plugin_source *source, const char *name);
+/* A function that the plugin's parameter is passed to, or NULL. */
+const declaration *source_find_taker(const plugin_source *source, size_t param);
+
+/* The errors that both the text and the compiler's symbols can show. */
+jitsvc_status source_error_redeclared(place at, const constant_spec *spec, jitsvc_error *err);
+jitsvc_status source_error_undefined(place at, const char *name, jitsvc_error *err);
+jitsvc_status source_error_not_exported(const plugin_source *source, const char *name,
+                                        jitsvc_error *err);
+
+#endif

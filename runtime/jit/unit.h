@@ -1,0 +1,33 @@
+/* Private to jit/: one plugin's translation unit in a module. */
+#ifndef JIT_UNIT_H
+#define JIT_UNIT_H
+
+#include "jit/module.h"
+
+typedef struct {
+    const plugin_source *source; /* NULL for the runtime's unit, which defines the constants */
+    const fragment **fragments;
+    size_t fragment_count;
+    shared_constant *constants; /* the runtime's unit: those of every other */
+    size_t constant_count;
+
+    /* What compiling it gives. */
+    arena memory;
+    name_set c_names;  /* extern "C" definitions that are not exports, and so get renamed */
+    strbuf signatures; /* "\nKEY TYPE\n" for its exports and function parameters */
+    strbuf imports;    /* the same for the exports of others that it uses */
+    strbuf object;
+    jitsvc_status status;
+    jitsvc_error error;
+} unit;
+
+/* A probe is the same text, made to show its types in its symbols. */
+void unit_write(const unit *u, bool probe, strbuf *out);
+/* Leaves the outcome in the unit. */
+void unit_compile(compiler *c, unit *u);
+void unit_free(unit *u);
+
+/* Checks what the toolchain listed for the probe, and fills `c_names`, `signatures`, `imports`. */
+jitsvc_status unit_read_symbols(unit *u, const char *list);
+
+#endif

@@ -1,0 +1,175 @@
+/* Wraps a plugin so that its names, macros and kernels are its own. */
+#include "backend/toolchain.h"
+#include "jit/generate.h"
+#include "jit/unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void add_constants(strbuf *out, const shared_constant *constants, size_t count, bool define)
+{
+    for (const shared_constant *c = constants; c < constants + count; c++) {
+        strbuf_printf(out, "namespace %s { %s__constant__ %s %s", c->space, define ? "" : "extern ",
+                      c->spec->element_type, c->spec->name);
+        if (c->spec->length > 0)
+            strbuf_printf(out, "[%zu]", c->spec->length);
+        strbuf_puts(out, "; }\n");
+        if (!define)
+            strbuf_printf(out, "namespace jitsvc_shared { using %s::%s; }\n", c->space,
+                          c->spec->name);
+    }
+}
+
+typedef struct {
+    const char *name, *symbol;
+    bool checked; /* the probe shows its type */
+} alias;
+
+typedef struct {
+    arena memory;
+    alias *items;
+    size_t count;
+} alias_list;
+
+static void add_exports(alias_list *list, const plugin_source *user, const plugin_source *exporter)
+{
+    const outline *o = &user->text.outline;
+    for (size_t i = 0; i < exporter->plugin->export_count; i++) {
+        const char *name = exporter->plugin->exports[i];
+        bool declared = outline_find(o, name, true) || outline_find(o, name, false);
+        if (user == exporter || name_set_has(&o->names, name))
+            *PUSH(&list->memory, list->items, list->count) =
+                (alias){name, arena_take(&list->memory, code_export_symbol(exporter, name)),
+                        user == exporter || declared};
+    }
+}
+
+/* extern "C" names ignore namespaces, so macros give them link names that nothing else has: not
+ * another plugin, and not the C library. */
+static alias_list list_aliases(const unit *u)
+{
+    alias_list list = {0};
+    const plugin_source *source = u->source;
+    add_exports(&list, source, source);
+    for (size_t i = 0; i < source->plugin->require_count; i++)
+        add_exports(&list, source, source->required[i]);
+    for (size_t i = 0; i < u->c_names.count; i++) {
+        const char *name = u->c_names.items[i];
+        *PUSH(&list.memory, list.items, list.count) =
+            (alias){name, arena_take(&list.memory, code_export_symbol(source, name)), false};
+    }
+    return list;
+}
+
+static bool is_alias(const alias_list *list, const char *name)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+static void open_namespace(strbuf *out, const plugin_source *source, const alias_list *aliases)
+{
+    /* A kernel becomes a function that the generated entry point inlines. */
+    strbuf_puts(out, "#if JITSVC_CUDA\n"
+                     "#undef __global__\n#define __global__ __device__ JITSVC_INLINED\n"
+                     "#undef __launch_bounds__\n#define __launch_bounds__(...)\n"
+                     "#undef __grid_constant__\n#define __grid_constant__\n"
+                     "#endif\n");
+    if (source->turned_axis > 0)
+        strbuf_printf(out,
+                      "static __device__ __forceinline__ uint3 jitsvc_block() { return "
+                      "jitsvc::glue::turned<%d>(uint3(blockIdx)); }\n"
+                      "static __device__ __forceinline__ dim3 jitsvc_grid() { return "
+                      "jitsvc::glue::turned<%d>(dim3(gridDim)); }\n"
+                      "#undef blockIdx\n#define blockIdx jitsvc_block()\n"
+                      "#undef gridDim\n#define gridDim jitsvc_grid()\n",
+                      source->turned_axis, source->turned_axis);
+    for (size_t i = 0; i < aliases->count; i++)
+        strbuf_printf(out, "#undef %s\n#define %s %s\n", aliases->items[i].name,
+                      aliases->items[i].name, aliases->items[i].symbol);
+    strbuf_printf(out,
+                  "namespace jitsvc_shared::jitsvc_p%s {}\n"
+                  "namespace jitsvc_plugin = jitsvc_shared::jitsvc_p%s;\n"
+                  "using namespace jitsvc_plugin;\n"
+                  "namespace jitsvc_shared::jitsvc_p%s {\n",
+                  source->tag, source->tag, source->tag);
+    /* Without these, a plugin's own overload of max() would hide all of CUDA's. */
+    const name_set *called = &source->text.outline.called;
+    for (size_t i = 0; i < called->count; i++)
+        if (toolchain_is_builtin(called->items[i]) && !is_alias(aliases, called->items[i]))
+            strbuf_printf(out, "using ::%s;\n", called->items[i]);
+}
+
+static void close_namespace(strbuf *out, const plugin_source *source, const alias_list *aliases)
+{
+    strbuf_puts(out, "}\n");
+    const name_set *macros = &source->text.outline.macros;
+    for (size_t i = 0; i < macros->count; i++)
+        if (strncmp(macros->items[i], "__", 2) != 0 && strncmp(macros->items[i], "JITSVC_", 7) != 0)
+            strbuf_printf(out, "#undef %s\n", macros->items[i]);
+    for (size_t i = 0; i < aliases->count; i++)
+        strbuf_printf(out, "#undef %s\n", aliases->items[i].name);
+    includes_add_line_mark(out, 1, "generated");
+}
+
+static void add_probes(strbuf *out, const plugin_source *source, const alias_list *aliases)
+{
+    for (const alias *a = aliases->items; a < aliases->items + aliases->count; a++) {
+        if (!a->checked)
+            continue;
+        generate_export_alias(out, source, "jitsvc_probed", a->name);
+        strbuf_printf(out,
+                      "__device__ void jitsvc_probe_%s() { "
+                      "::jitsvc_signature<jitsvc_is_%s>(&jitsvc_probed::%s); }\n",
+                      a->symbol, a->symbol, a->name);
+    }
+}
+
+static void add_plugin(strbuf *out, const unit *u, bool probe)
+{
+    const plugin_source *source = u->source;
+    alias_list aliases = list_aliases(u);
+    for (size_t i = 0; probe && i < aliases.count; i++)
+        strbuf_printf(out, "struct jitsvc_is_%s;\n", aliases.items[i].symbol);
+    add_constants(out, source->constants, source->constant_count, false);
+    open_namespace(out, source, &aliases);
+    if (source->text.file_count > 0) {
+        strbuf_printf(out, "#include \"%s\"\n", source->text.files[0].name);
+        includes_add_line_mark(out, 1, source->text.labels.items[0]);
+    }
+    for (size_t i = 0; i < u->fragment_count; i++)
+        strbuf_puts(out, u->fragments[i]->inside);
+    if (probe)
+        add_probes(out, source, &aliases);
+    close_namespace(out, source, &aliases);
+    arena_free(&aliases.memory);
+}
+
+void unit_write(const unit *u, bool probe, strbuf *out)
+{
+    strbuf_puts(out, "#include \"jitsvc/prelude.cuh\"\n");
+    if (probe)
+        strbuf_puts(out, "#define JITSVC_PROBE\n");
+    strbuf_puts(out, "#include \"jitsvc/glue.cuh\"\n");
+    for (size_t i = 0; u->source && i < u->source->text.hoisted.count; i++) {
+        const char *name = u->source->text.hoisted.items[i];
+        if (embedded_find(name))
+            strbuf_printf(out, "#include \"%s\"\n", name);
+        else
+            strbuf_printf(
+                out, "#if JITSVC_CUDA\n#if __has_include(<%s>)\n#include <%s>\n#endif\n#endif\n",
+                name, name);
+    }
+    for (size_t i = 0; i < u->fragment_count; i++)
+        strbuf_puts(out, u->fragments[i]->before);
+    if (u->source) {
+        add_plugin(out, u, probe);
+    } else {
+        strbuf_puts(out, "extern \"C\" { __constant__ float " FULL_SCALE_SYMBOL " = 1; }\n");
+        add_constants(out, u->constants, u->constant_count, true);
+    }
+    for (size_t i = 0; i < u->fragment_count; i++)
+        strbuf_puts(out, u->fragments[i]->after);
+}

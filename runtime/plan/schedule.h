@@ -1,0 +1,103 @@
+/* A plan worked out for one input layout: which stages run, what is fused into each, and the
+ * values that pass between them. The stages and values depend on formats alone, so a schedule built
+ * again with more measured values known lines up with the one before. */
+#ifndef PLAN_SCHEDULE_H
+#define PLAN_SCHEDULE_H
+
+#include "base/strbuf.h"
+#include "plan/plan.h"
+#include "plan/sink.h"
+#include "plugin/bind.h"
+
+enum { NO_VALUE = -1, NO_STAGE = -1, NO_OUTPUT = -1 };
+
+/* A pixel step inside a load or a store. */
+typedef struct {
+    const plan_step *step;
+    const param_value *params;
+    int channels; /* of its result */
+} fused_step;
+
+/* Where a stage reads or writes a value. */
+typedef struct {
+    int value;     /* NO_VALUE for an optional input left out */
+    layout layout; /* as stored; DT_NONE for scratch that is not needed */
+    bool writes, zero, bgr, native;
+    int channels; /* of an image's pixels before the fused steps */
+    fused_step *steps;
+    size_t step_count;
+} port;
+
+typedef enum {
+    STAGE_PIXELS,  /* two image ports; the steps are in the second */
+    STAGE_CONVERT, /* two ports of any type, element by element */
+    STAGE_SAMPLE,  /* these two have a port for each of the service's buffers */
+    STAGE_KERNEL
+} stage_kind;
+
+typedef struct {
+    stage_kind kind;
+    const plan_step *step; /* the service that it runs, or the step that it converts for, or NULL */
+    binding bound;
+    port *ports;
+    size_t port_count;
+    double scale; /* STAGE_CONVERT multiplies by this and clamps; at 0, values must fit exactly */
+} stage;
+
+typedef enum { VALUE_INPUT, VALUE_FILE, VALUE_MADE } value_origin;
+
+typedef struct {
+    value_origin origin;
+    size_t file;
+    int made_in, last_used_in; /* stages; a result is last used after them all */
+    int output;                /* the plan's output that it is made for, or NO_OUTPUT */
+    bool strided;
+} value_info;
+
+typedef struct {
+    int value;
+    layout layout;
+    bool moved;
+} scheduled_result;
+
+/* A parameter that takes a measured value. */
+typedef struct {
+    const plan_step *step;
+    size_t param;
+    scheduled_result from;
+} scheduled_feed;
+
+typedef struct {
+    arena memory;
+    stage *stages;
+    size_t stage_count;
+    value_info *values;
+    size_t value_count;
+    scheduled_result *outputs, *columns; /* as many as the plan has */
+    scheduled_feed *feeds;
+    size_t feed_count;
+    float full_scale;
+    size_t peak_bytes;
+} schedule;
+
+typedef struct {
+    const plan *plan;
+    unsigned backend; /* RUNS_ON_CUDA or RUNS_ON_CPU */
+    layout input;     /* a rank of -1 stands for whatever its taker asks for */
+    bool input_bgr, input_strided;
+    const layout *files;    /* one per reference file */
+    const sink_spec *sinks; /* one per output, or NULL for ones that take anything */
+    const double *measured; /* one per feed, NaN until known; or NULL */
+    bool unfused;
+} schedule_request;
+
+/* On failure too, the caller releases `out` with schedule_free(). */
+jitsvc_status schedule_build(const schedule_request *request, schedule *out, jitsvc_error *err);
+void schedule_free(schedule *s);
+
+/* The steps that a stage runs, in order: "dim + blur + gamma". */
+void stage_label(const stage *s, strbuf *out);
+/* A line for each stage, with what it reads and writes. */
+void schedule_describe(const schedule *s, strbuf *out);
+
+#endif
