@@ -15,7 +15,10 @@ jitsvc_status codec_open(engine *e, const codec_options *options, codec **out, j
     c->engine = e;
     c->options = *options;
     c->rings = mem_alloc(devices * sizeof *c->rings);
-    jitsvc_status status = JITSVC_OK;
+    c->round_segments = CODEC_ROUND_SEGMENTS;
+    encoder_mode mode = ENCODER_HOST;
+    jitsvc_status status = encoder_mode_get(engine_device(e, 0)->kind, &mode, err);
+    c->encoder = encoder_open(e, mode, options->input_bytes);
     for (size_t i = 0; i < devices && status == JITSVC_OK; i++)
         status = ring_pool_open(engine_device(e, i), (options->lane_count + devices - 1) / devices,
                                 &c->rings[i], err);
@@ -33,6 +36,7 @@ void codec_close(codec *c)
         return;
     for (size_t i = 0; i < engine_device_count(c->engine); i++)
         ring_pool_close(c->rings[i]);
+    encoder_close(c->encoder);
     free(c->rings);
     free(c);
 }
@@ -46,6 +50,7 @@ jitsvc_status codec_lane_open(codec *c, lane *l, codec_lane **out, jitsvc_error 
         return status;
     *out = mem_alloc(sizeof **out);
     **out = (codec_lane){.codec = c, .lane = l, .dev = lane_device(l), .ring = r};
+    (*out)->local = lane_device(l)->kind == BACKEND_CPU;
     return JITSVC_OK;
 }
 

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/threads.h"
 #include "codec/state.h"
+#include "image/first_error.h"
 
 #include <string.h>
 
@@ -49,19 +50,18 @@ typedef struct {
     ring_source source;
     char *to;
     size_t bytes;
-    pthread_mutex_t lock; /* for the lane's queue, and the first failure */
-    _Atomic jitsvc_status status;
-    jitsvc_error *err;
+    pthread_mutex_t queue_lock;
+    first_error failure;
 } shared_transfer;
 
 static jitsvc_status send_part(shared_transfer *t, size_t offset, size_t end, jitsvc_error *err)
 {
-    if (codec_is_local(t->cl))
+    if (t->cl->local)
         return t->source.fill(t->source.user, t->to + offset, offset, end - offset, err);
     ring *r = NULL;
     double device_seconds = 0;
     jitsvc_status status = ring_take(t->cl->codec->rings[lane_device_index(t->cl->lane)],
-                                     lane_queue(t->cl->lane), &t->lock, &r, err);
+                                     lane_queue(t->cl->lane), &t->queue_lock, &r, err);
     if (status == JITSVC_OK)
         status = ring_send(r, t->source, t->to, offset, end, &device_seconds, err);
     ring_give_back(r);
@@ -71,20 +71,11 @@ static jitsvc_status send_part(shared_transfer *t, size_t offset, size_t end, ji
 static void send_part_task(void *user, size_t index)
 {
     shared_transfer *t = user;
-    size_t offset = index * PART_BYTES, left = t->bytes - offset;
+    size_t offset = index * PART_BYTES;
+    size_t end = t->bytes - offset < PART_BYTES ? t->bytes : offset + PART_BYTES;
     jitsvc_error err;
-    if (t->status != JITSVC_OK)
-        return;
-    jitsvc_status status =
-        send_part(t, offset, left < PART_BYTES ? t->bytes : offset + PART_BYTES, &err);
-    if (status == JITSVC_OK)
-        return;
-    pthread_mutex_lock(&t->lock);
-    if (t->status == JITSVC_OK && t->err)
-        *t->err = err;
-    if (t->status == JITSVC_OK)
-        t->status = status;
-    pthread_mutex_unlock(&t->lock);
+    if (t->failure.status == JITSVC_OK && send_part(t, offset, end, &err) != JITSVC_OK)
+        first_error_note(&t->failure, &err);
 }
 
 /* Adds the time that the source took to `*source_seconds`, and the rest to the upload's. */
@@ -94,10 +85,10 @@ static jitsvc_status send(codec_lane *cl, ring_source source, void *to, size_t b
     double began = clock_seconds(), device_seconds = 0;
     size_t parts = (bytes + PART_BYTES - 1) / PART_BYTES;
     jitsvc_status status;
-    if (parts >= MIN_PARTS_TO_SHARE || codec_is_local(cl)) {
-        shared_transfer t = {cl, source, to, bytes, PTHREAD_MUTEX_INITIALIZER, JITSVC_OK, err};
+    if (parts >= MIN_PARTS_TO_SHARE || cl->local) {
+        shared_transfer t = {cl, source, to, bytes, PTHREAD_MUTEX_INITIALIZER, {.err = err}};
         parallel_for(parts, send_part_task, &t);
-        status = t.status;
+        status = t.failure.status;
     } else {
         status = ring_send(cl->ring, source, to, 0, bytes, &device_seconds, err);
     }
@@ -113,7 +104,7 @@ static jitsvc_status decode(codec_lane *cl, image_reader *reader, void *to, size
                             jitsvc_error *err)
 {
     void *samples = to;
-    jitsvc_status status = codec_is_local(cl) ? JITSVC_OK : codec_samples(cl, bytes, &samples, err);
+    jitsvc_status status = cl->local ? JITSVC_OK : codec_samples(cl, bytes, &samples, err);
     double began = clock_seconds();
     if (status == JITSVC_OK)
         status = image_read(reader, samples, err);

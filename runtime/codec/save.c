@@ -23,30 +23,31 @@ jitsvc_status codec_store(codec_lane *cl, const void *from, size_t bytes, image_
 {
     double began = clock_seconds(), device_seconds = 0;
     jitsvc_status status =
-        codec_is_local(cl) ? image_stored_add(writer, from, bytes, err)
-                           : ring_receive(cl->ring, from, bytes, (ring_sink){add_to_writer, writer},
-                                          &device_seconds, err);
+        cl->local ? image_stored_add(writer, from, bytes, err)
+                  : ring_receive(cl->ring, from, bytes, (ring_sink){add_to_writer, writer},
+                                 &device_seconds, err);
     cl->times.write += clock_seconds() - began;
     return status;
 }
 
-static jitsvc_status save_plain(codec_lane *cl, const buffer *from, const image_meta *meta,
-                                bool moved, image_writer *writer, jitsvc_error *err)
+static jitsvc_status save_plain(codec_lane *cl, const page_output *to, jitsvc_error *err)
 {
-    jitsvc_status status = image_stored_begin(writer, &from->layout, meta, moved, 0, err);
+    const buffer *from = to->from;
+    jitsvc_status status =
+        image_stored_begin(to->writer, &from->layout, to->meta, to->moved, 0, err);
     if (status == JITSVC_OK)
-        status = codec_store(cl, from->data, layout_bytes(&from->layout), writer, err);
-    return status == JITSVC_OK ? image_stored_end(writer, NULL, err) : status;
+        status = codec_store(cl, from->data, layout_bytes(&from->layout), to->writer, err);
+    return status == JITSVC_OK ? image_stored_end(to->writer, NULL, err) : status;
 }
 
-static jitsvc_status save_on_host(codec_lane *cl, const buffer *from, const image_meta *meta,
-                                  bool moved, image_writer *writer, jitsvc_error *err)
+static jitsvc_status save_on_host(codec_lane *cl, const page_output *to, jitsvc_error *err)
 {
+    const buffer *from = to->from;
     double began = clock_seconds(), device_seconds = 0;
     size_t bytes = layout_bytes(&from->layout);
     void *samples = from->data;
     jitsvc_status status = JITSVC_OK;
-    if (!codec_is_local(cl)) {
+    if (!cl->local) {
         status = codec_samples(cl, bytes, &samples, err);
         char *cursor = samples;
         if (status == JITSVC_OK)
@@ -54,7 +55,7 @@ static jitsvc_status save_on_host(codec_lane *cl, const buffer *from, const imag
                                   &device_seconds, err);
     }
     if (status == JITSVC_OK)
-        status = image_write(writer, &from->layout, meta, moved, samples, err);
+        status = image_write(to->writer, &from->layout, to->meta, to->moved, samples, err);
     codec_samples_done(cl);
     cl->times.encode += clock_seconds() - began;
     return status;
@@ -70,10 +71,13 @@ jitsvc_status codec_save(codec_lane *cl, const buffer *from, const image_meta *m
                          image_writer *writer, jitsvc_error *err)
 {
     /* The CPU back end reports a fault only to those who wait. */
-    jitsvc_status status = codec_is_local(cl) ? ring_wait(cl->ring, err) : JITSVC_OK;
+    jitsvc_status status = cl->local ? ring_wait(cl->ring, err) : JITSVC_OK;
     if (status != JITSVC_OK)
         return status;
+    page_output to = {from, meta, moved, writer};
     if (stores_samples(image_writer_options(writer)))
-        return save_plain(cl, from, meta, moved, writer, err);
-    return save_on_host(cl, from, meta, moved, writer, err);
+        return save_plain(cl, &to, err);
+    bool saved = false;
+    status = codec_compress(cl, &to, &saved, err);
+    return status != JITSVC_OK || saved ? status : save_on_host(cl, &to, err);
 }

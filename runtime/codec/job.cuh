@@ -1,0 +1,38 @@
+/* What the host tells the encoder's kernels, and what they report; both C and CUDA include this.
+ *
+ * An image is cut into strips of rows, each one zlib stream: a PNG has one, a TIFF many. A strip's
+ * filtered bytes are cut into segments, which compress independently, one per block of threads. */
+#pragma once
+
+enum {
+    SEGMENT_BYTES = 32768,
+    DEFLATE_THREADS = 512,
+    FRAME_THREADS = 256,
+    /* A segment is compressed into a slot, with room on both sides for its framing. */
+    SLOT_HEADROOM = 16,
+    SLOT_BYTES = SEGMENT_BYTES + 64,
+    /* Columns are counted in 32 bits. */
+    MAX_ROW_BYTES = 1 << 30
+};
+
+typedef struct {
+    unsigned bytes; /* with its framing */
+    /* The segment's terms of the two sums of Adler-32. */
+    unsigned short adler_low, adler_high;
+    /* Of a sample of its phrases, how many stand earlier in the segment too. */
+    unsigned phrases, repeats;
+} segment_record;
+
+typedef struct {
+    const unsigned char *samples;
+    unsigned long long height, strip_rows, strip_segments;
+    unsigned row_bytes, pixel_bytes, sample_bytes;
+    unsigned png; /* else TIFF, with the horizontal predictor */
+
+    /* Block i takes segment first_segment + i * segment_step. */
+    unsigned long long first_segment, segment_step;
+    unsigned char *slots;    /* one per block */
+    segment_record *reports; /* one per block, in the host's memory */
+    segment_record *records; /* one per segment of the image */
+    unsigned char *output;   /* the framed segments, end to end */
+} encode_job;
