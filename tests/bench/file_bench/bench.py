@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import itertools
 import os
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -15,7 +16,10 @@ from .inputs import FrameSet
 
 def remove_files(paths: Sequence[Path]) -> None:
     for path in paths:
-        path.unlink()
+        if path.is_dir():  # a run's journal
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 class Bench:

@@ -60,7 +60,7 @@ PHOTO_STEPS = ("blur:sigma=2:radius=6", "gamma:gamma=1.2")
 CROP_STEPS = (
     f"crop:left={MARGIN}:top={MARGIN}:width={CROPPED_WIDTH}:height={CROPPED_HEIGHT}",
     "resize:scale=0.9:filter=bilinear",
-    f"convolve:kernel={','.join(map(str, np.ravel(SHARPEN)))}:divisor={SHARPEN_DIVISOR}",
+    f"convolve:kernel={', '.join(map(str, np.ravel(SHARPEN)))}:divisor={SHARPEN_DIVISOR}",
 )
 
 WORKLOADS = {
