@@ -14,7 +14,7 @@ bool number_fits_float(double value)
 }
 
 /* "0,5" may be one number or two. It is taken as two unless the rest of the text looks as it would
- * with decimal commas: no point anywhere, and never two bare commas running. */
+ * with decimal commas: no point anywhere, and no bare comma before a sign or after another. */
 typedef struct {
     bool point, bare_run, other_gap, last_bare;
     const char *first_bare;
@@ -22,9 +22,10 @@ typedef struct {
 
 static void note_gap(comma_evidence *seen, const char *number, const char *gap, const char *next)
 {
-    bool bare = next == gap + 1 && *gap == ',' && text_is_digit(*next);
+    bool signed_next = *next == '-' || *next == '+';
+    bool bare = next == gap + 1 && *gap == ',' && (text_is_digit(*next) || signed_next);
     seen->point |= memchr(number, '.', gap - number) != NULL;
-    seen->bare_run |= bare && seen->last_bare;
+    seen->bare_run |= bare && (seen->last_bare || signed_next);
     seen->other_gap |= !bare && *next;
     seen->last_bare = bare;
     if (bare && !seen->first_bare)
