@@ -130,7 +130,7 @@ static jitsvc_status decode_areas(worker *w, jitsvc_error *err)
     if (!decodes_in_place(page)) {
         w->block_bytes = tiff_block_bytes(page, 0);
         const size_t bytes = page->planes * w->block_bytes + 3 * (size_t)page->block_width;
-        w->blocks = malloc(bytes);
+        w->blocks = calloc(bytes, 1);
         w->converter = tiff_converter_new(&page->pixels);
         if (!w->blocks || !w->converter)
             return reader_out_of_memory(job->reader, err, bytes);

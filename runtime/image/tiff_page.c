@@ -109,6 +109,8 @@ static jitsvc_status describe_model(image_reader *reader, TIFF *tiff, tiff_pixel
         return reader_unsupported(reader, err,
                                   "%s TIFF with %d samples of %d bits is not supported",
                                   models[i].name, p->samples, p->bits);
+    if (models[i].model == MODEL_CMYK && p->format == SAMPLEFORMAT_INT)
+        return reader_unsupported(reader, err, "CMYK TIFF with signed samples is not supported");
     if (models[i].max_bits)
         p->format = SAMPLEFORMAT_UINT;
     p->model = models[i].model;
@@ -200,6 +202,11 @@ static jitsvc_status describe_storage(image_reader *reader, const ifd *dir, tiff
                                   page->compression, codec ? codec->name : "unknown to libtiff");
     }
     page->predictor = (uint16_t)fmin(ifd_number(dir, TIFFTAG_PREDICTOR, 1), UINT16_MAX);
+    if (page->compression == COMPRESSION_NONE && page->predictor > PREDICTOR_NONE)
+        report_warning(
+            &reader->options.warnings,
+            "%s: it names a predictor but no compression; the samples are read as stored",
+            reader->source.path);
     page->swapped = TIFFIsByteSwapped(tiff);
     page->reversed = short_field(tiff, TIFFTAG_FILLORDER, 0) == FILLORDER_LSB2MSB;
     page->tiled = TIFFIsTiled(tiff);
@@ -261,7 +268,10 @@ static double greatest_expansion(const tiff_page *page, uint64_t bytes)
         return 4096 * size;
     case COMPRESSION_CCITTFAX3:
     case COMPRESSION_CCITTFAX4:
-        return 8 * size * (double)page->row_bytes; /* a row like the last takes one bit */
+        return size * (page->block_width + 7.0); /* a row like the last takes one bit */
+    case COMPRESSION_ZSTD:
+    case COMPRESSION_LZMA:
+        return 32768 * size;
     default:
         return 65536 * size + (64 << 20); /* some codecs store a constant block in a few bytes */
     }

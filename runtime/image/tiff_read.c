@@ -53,15 +53,33 @@ static jitsvc_status visit_directory(tiff_file *tiff, uint64_t *offset, jitsvc_e
     return status;
 }
 
+/* The last `cycle` pages come round again and again: keeps each page once. */
+static void cut_loop(const image_reader *reader, tiff_file *tiff, size_t cycle)
+{
+    const uint64_t *pages = tiff->directories;
+    size_t count = cycle;
+    while (cycle > 0 && count < tiff->directory_count && pages[count] != pages[count - cycle])
+        count++;
+    if (cycle > 0)
+        tiff->directory_count = count;
+    report_warning(&reader->options.warnings, "%s: its pages form a loop; each is read once",
+                   reader->source.path);
+}
+
 static jitsvc_status find_directories(image_reader *reader, tiff_file *tiff, jitsvc_error *err)
 {
     /* Brent's method: a chain that loops comes back to the place noted at a power of two. */
     uint64_t offset = tiff->file.first, noted = 0;
+    size_t pages_before_noted = 0;
     for (uint64_t visited = 1; offset != 0; visited++) {
-        if (offset == noted)
-            return reader_damaged(reader, err, "its pages form a loop");
-        if ((visited & (visited - 1)) == 0)
+        if (offset == noted) {
+            cut_loop(reader, tiff, tiff->directory_count - pages_before_noted);
+            break;
+        }
+        if ((visited & (visited - 1)) == 0) {
             noted = offset;
+            pages_before_noted = tiff->directory_count;
+        }
         jitsvc_status status = visit_directory(tiff, &offset, err);
         if (status != JITSVC_OK)
             return status;

@@ -184,6 +184,7 @@ def test_quirks_of_real_writers(cli):
             holed,
         ),
         "bad_orientation": (tiff_bytes((5, 8), 8, [image.tobytes()], {f.ORIENTATION: 0}), image),
+        "loop": (tiff_bytes((5, 8), 8, [image.tobytes()], link="self"), image),
         "unknown_tag": (tiff_bytes((5, 8), 8, [image.tobytes()], {65000: b"private"}), image),
     }
     assert_decodes(cli, cases, ".tif")
@@ -202,7 +203,6 @@ def test_what_cannot_be_read_is_refused_by_name(cli):
         "cut.tif": (by_tifffile(noise(40, 40))[:-100], "cut short"),
         "cut_stack.tif": (stack[:-700], "room for 2 of its 4 pages"),
         "lost_page.tif": (tiff_bytes((6, 8), 8, pixels, link=9000), "cut short"),
-        "loop.tif": (tiff_bytes((6, 8), 8, pixels, link="self"), "loop"),
         "claims.tif": (tiff_bytes((40000, 40000), 8, pixels), "cannot hold the 40000x40000"),
         "claims_rows.tif": (tiff_bytes((9000, 8), 8, pixels, {f.ROWS: 6}), "cannot hold"),
         "claims_deflate.tif": (
