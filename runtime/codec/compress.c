@@ -12,9 +12,10 @@ enum {
     REPORTS_BYTES = CODEC_ROUND_SEGMENTS * sizeof(segment_record),
     DIRECT_SEGMENTS = (RING_BYTES - REPORTS_BYTES) / SLOT_BYTES,
     /* A page is left to the host if it shrinks to less than one part in FLAT_RATIO, where the
-     * overhead of segments tells, or if more than this share of its phrases repeat. */
+     * overhead of segments tells, or if more than this share of its phrases repeat. Photographs
+     * have under 1%, and from about 8% on zlib can be half as good again. */
     FLAT_RATIO = 16,
-    MAX_REPEATS_PERCENT = 20
+    MAX_REPEATS_PERCENT = 5
 };
 
 typedef struct {
