@@ -197,9 +197,9 @@ static void store(const tiff_converter *c, const float *run, size_t count, uint8
 {
     const dtype type = c->pixels->type;
     const size_t step = c->pixels->channels * dtype_bytes(type);
-    const float top = type == DT_U8 ? UINT8_MAX : UINT16_MAX, scale = top / c->full;
+    const double top = type == DT_U8 ? UINT8_MAX : UINT16_MAX, scale = top / c->full;
     for (size_t i = 0; i < count; i++, out += step) {
-        const float scaled = run[i] * scale + 0.5f;
+        const double scaled = run[i] * scale + 0.5;
         const uint16_t level = (uint16_t)(scaled >= top ? top : scaled > 0 ? scaled : 0);
         if (type == DT_U8)
             *out = (uint8_t)level;

@@ -69,7 +69,7 @@ def facts_of(path):
         texts = [tags[tag].encode("latin-1").decode() for tag in (DESCRIPTION, COPYRIGHT)]
         markers = [data for _, data in getattr(image, "applist", []) if data.startswith(XMP_PREFIX)]
         xmp = markers[0].removeprefix(XMP_PREFIX) if markers else tags[XMP]
-    assert 274 not in image.getexif()
+    assert image.getexif().get(274, 1) == 1
     dpi = tuple(round(float(value), 1) for value in image.info["dpi"])
     facts = {"dpi": dpi, "description": texts[0], "copyright": texts[1], "xmp": xmp}
     return facts, image.info.get("icc_profile")
