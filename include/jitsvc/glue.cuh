@@ -97,17 +97,6 @@ struct pointer : argument<T *, only<T *, const T *, volatile T *, void *, const 
     }
 };
 
-/* Kernels spell a 64-bit integer either way. */
-struct long_pointer {
-    void *address;
-    template <class T>
-    requires(same<const T, const long> || same<const T, const long long>) __device__
-    operator T *() const
-    {
-        return (T *)address;
-    }
-};
-
 template <class Tag>
 struct function_pointer {
     void *address;
@@ -121,12 +110,11 @@ struct function_pointer {
     }
 };
 
-/* One of the two above, which check their own conversions. */
-template <int At, class T>
-struct address : argument<T, anything> {
+template <int At, class Tag>
+struct function : argument<function_pointer<Tag>, anything> {
     JITSVC_FETCH
     {
-        return T{c.w[At].pointer};
+        return function_pointer<Tag>{c.w[At].pointer};
     }
 };
 

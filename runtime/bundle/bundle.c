@@ -1,30 +1,12 @@
 #include "base/file.h"
 #include "bundle/contents.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define BUNDLE_LIMIT_BYTES ((size_t)16 << 30)
-
-bool bundle_recognise(const char *path)
-{
-    if (strcasecmp(path_extension(path), ".jsb") == 0)
-        return true;
-    char start[BUNDLE_MAGIC_BYTES];
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-    bool found = fd_read_at(fd, path, start, sizeof start, 0, NULL) == JITSVC_OK &&
-                 container_has_magic(start);
-    close(fd);
-    return found;
-}
 
 const bundle_entry *bundle_entry_find(const bundle *b, const char *kind, const char *name)
 {

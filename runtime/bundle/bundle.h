@@ -8,8 +8,6 @@
 
 typedef struct bundle bundle;
 
-/* Whether the file starts as a bundle does, or is named like one. */
-bool bundle_recognise(const char *path);
 jitsvc_status bundle_open(const char *path, bundle **out, jitsvc_error *err);
 /* The same from bytes, which it copies. `name` is for messages. */
 jitsvc_status bundle_parse(const void *data, size_t bytes, const char *name, bundle **out,

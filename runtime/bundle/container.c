@@ -23,11 +23,6 @@ static uint64_t number_at(const char *at)
     return value;
 }
 
-bool container_has_magic(const void *start)
-{
-    return memcmp(start, magic, sizeof magic) == 0;
-}
-
 void container_begin(strbuf *out)
 {
     strbuf_add(out, magic, sizeof magic);
@@ -70,7 +65,7 @@ jitsvc_status container_read(arena *memory, const char *data, size_t bytes, cons
 {
     *out = NULL;
     *count = 0;
-    if (bytes < HEADER_BYTES + SUM_BYTES || !container_has_magic(data))
+    if (bytes < HEADER_BYTES + SUM_BYTES || memcmp(data, magic, sizeof magic) != 0)
         return error_set(err, JITSVC_ERR_FORMAT,
                          "%s: not a bundle, expected a file written by `jitsvc bundle`", path);
     const char *end = data + bytes - SUM_BYTES;

@@ -15,8 +15,6 @@ typedef struct {
     size_t bytes;
 } bundle_entry;
 
-bool container_has_magic(const void *start);
-
 void container_begin(strbuf *out);
 void container_add(strbuf *out, const char *kind, const char *name, const void *data, size_t bytes);
 void container_end(strbuf *out);

@@ -1,4 +1,5 @@
 /* From options to a plan. */
+#include "bundle/bundle.h"
 #include "cli/options.h"
 
 #include <stdio.h>
@@ -48,13 +49,30 @@ jitsvc_status cli_open_plugins(const cli_options *options, const pipeline *p, re
     return status;
 }
 
+static jitsvc_status open_bundled_job(const cli_options *options, cli_job *out, jitsvc_error *err)
+{
+    if (options->plugin_dirs.count > 0)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "-p: %s brings its own plugins, and takes no others",
+                         options->bundle_file);
+    jitsvc_status status = bundle_open(options->bundle_file, &out->bundle, err);
+    if (status == JITSVC_OK)
+        status = bundle_pipeline(out->bundle, &out->pipeline, err);
+    if (status == JITSVC_OK)
+        status = apply_options(options, out->pipeline, err);
+    if (status == JITSVC_OK)
+        status = bundle_plan(out->bundle, out->pipeline, &out->plan, err);
+    return status;
+}
+
 jitsvc_status cli_job_open(const cli_options *options, cli_job *out, jitsvc_error *err)
 {
     *out = (cli_job){0};
+    if (options->bundle_file)
+        return open_bundled_job(options, out, err);
     jitsvc_status status = JITSVC_OK;
-    if (options->pipeline_file || options->bundle_file)
-        status = pipeline_load(options->bundle_file ? options->bundle_file : options->pipeline_file,
-                               &out->pipeline, err);
+    if (options->pipeline_file)
+        status = pipeline_load(options->pipeline_file, &out->pipeline, err);
     else
         out->pipeline = pipeline_new();
     if (status == JITSVC_OK)
@@ -71,6 +89,7 @@ void cli_job_close(cli_job *job)
     plan_free(job->plan);
     registry_free(job->plugins);
     pipeline_free(job->pipeline);
+    bundle_close(job->bundle);
     *job = (cli_job){0};
 }
 

@@ -183,5 +183,6 @@ int cli_list_services(const cli_options *options)
 
 int cli_info(const cli_options *options)
 {
-    return show(options, options->bundle_file ? options->bundle_file : options->arguments.items[0]);
+    return options->bundle_file ? cli_bundle_info(options)
+                                : show(options, options->arguments.items[0]);
 }

@@ -7,10 +7,11 @@
 static int dispatch(const cli_options *options)
 {
     static int (*const verbs[VERB_COUNT])(const cli_options *) = {
-        [VERB_RUN] = cli_run,     [VERB_WATCH] = cli_watch,
-        [VERB_CHECK] = cli_check, [VERB_LIST] = cli_list_services,
-        [VERB_INFO] = cli_info,   [VERB_NEW] = cli_new,
-        [VERB_MERGE] = cli_merge, [VERB_DOCTOR] = cli_doctor,
+        [VERB_RUN] = cli_run,       [VERB_WATCH] = cli_watch,
+        [VERB_CHECK] = cli_check,   [VERB_LIST] = cli_list_services,
+        [VERB_INFO] = cli_info,     [VERB_BUNDLE] = cli_bundle,
+        [VERB_NEW] = cli_new,       [VERB_MERGE] = cli_merge,
+        [VERB_DOCTOR] = cli_doctor,
     };
     if (options->help) {
         cli_print_help(options->verb);

@@ -72,9 +72,9 @@ void cli_options_free(cli_options *options);
 /* The pipeline that the options describe, checked against the plugins. */
 typedef struct {
     pipeline *pipeline;
-    registry *plugins;
+    registry *plugins; /* NULL with a bundle */
     plan *plan;
-    bundle *bundle; /* where all three came from, or NULL */
+    bundle *bundle; /* or NULL */
 } cli_job;
 
 /* Loads the pipeline file, applies -s, -o, --type, --page, --set and --const, finds the plugins and
@@ -99,6 +99,7 @@ int cli_list_services(const cli_options *options);
 int cli_info(const cli_options *options);
 int cli_new(const cli_options *options);
 int cli_bundle(const cli_options *options);
+int cli_bundle_info(const cli_options *options);
 int cli_doctor(const cli_options *options);
 
 #endif

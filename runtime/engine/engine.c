@@ -17,6 +17,28 @@ static target *target_for(engine *e, int arch, const engine_options *options)
     return t;
 }
 
+/* A GPU is of no use without a compiler or a bundle, so "auto" then takes the CPU. */
+static jitsvc_status choose_devices(engine *e, const char *spec, device ***out, size_t *count,
+                                    jitsvc_error *err)
+{
+    jitsvc_status status = devices_open(spec, out, count, &e->why_cpu, err);
+    if (status != JITSVC_OK || strcmp(spec, "auto") != 0 || e->bundle ||
+        (*out)[0]->kind == BACKEND_CPU)
+        return status;
+    toolchain *tools;
+    jitsvc_error why;
+    if (toolchain_open(BACKEND_CUDA, (*out)[0]->arch, &tools, &why) == JITSVC_OK) {
+        tools->ops->close(tools);
+        return JITSVC_OK;
+    }
+    strbuf_puts(&e->why_cpu, why.message);
+    for (; *count > 0; --*count)
+        (*out)[*count - 1]->ops->close((*out)[*count - 1]);
+    free(*out);
+    *out = NULL;
+    return devices_open("cpu", out, count, NULL, err);
+}
+
 jitsvc_status engine_open(const engine_options *options, engine **out, jitsvc_error *err)
 {
     engine *e = mem_alloc(sizeof *e);
@@ -28,8 +50,8 @@ jitsvc_status engine_open(const engine_options *options, engine **out, jitsvc_er
     e->cache = cache_open(options->cache_dir, &options->warnings);
     device **devices = NULL;
     size_t count = 0;
-    jitsvc_status status = devices_open(options->devices ? options->devices : "auto", &devices,
-                                        &count, &e->why_cpu, err);
+    jitsvc_status status =
+        choose_devices(e, options->devices ? options->devices : "auto", &devices, &count, err);
     e->contexts = arena_alloc(&e->memory, count * sizeof *e->contexts);
     e->targets = arena_alloc(&e->memory, count * sizeof *e->targets);
     for (size_t i = 0; i < count; i++) {
@@ -166,7 +188,7 @@ static jitsvc_status fetch_runtime_code(engine *e, context *c, const runtime_cod
     if (status != JITSVC_OK)
         return compile ? status : JITSVC_OK;
     return module_build_embedded(tools, code->source, code->kernels, code->kernel_count, compile,
-                                 out, NULL, err);
+                                 out, err);
 }
 
 jitsvc_status engine_runtime_module(engine *e, size_t device_index, const runtime_code *code,

@@ -45,14 +45,14 @@ void compiler_keep(const compiler *c, const char *folder, const char *name, cons
 }
 
 jitsvc_status module_build_embedded(compiler *c, const char *name, const char *const *kernels,
-                                    size_t kernel_count, bool compile, strbuf *code, strbuf *ptx,
+                                    size_t kernel_count, bool compile, strbuf *code,
                                     jitsvc_error *err)
 {
     digest key = c->key;
     hash_add_text(&key, name);
     for (size_t i = 0; i < kernel_count; i++)
         hash_add_text(&key, kernels[i]);
-    if ((!ptx && cache_get(c->cache, key, code)) || !compile)
+    if (cache_get(c->cache, key, code) || !compile)
         return JITSVC_OK;
     char *text = mem_format("#include \"jitsvc/prelude.cuh\"\n#include \"%s\"\n", name);
     unit_source source = {.main = {"unit.cu", text}};
@@ -61,7 +61,7 @@ jitsvc_status module_build_embedded(compiler *c, const char *name, const char *c
         .objects = &object, .object_count = 1, .kernels = kernels, .kernel_count = kernel_count};
     jitsvc_status status = c->tools->ops->compile(c->tools, &source, &object, err);
     if (status == JITSVC_OK)
-        status = c->tools->ops->link(c->tools, &link, code, ptx, err);
+        status = c->tools->ops->link(c->tools, &link, code, NULL, err);
     if (status == JITSVC_OK)
         cache_put(c->cache, key, code->data, code->size);
     strbuf_free(&object);

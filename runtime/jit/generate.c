@@ -94,7 +94,7 @@ static void add_param_type(writer *w, const call_arg *arg, strbuf *out)
     } else if (spec->type == PARAM_FUNCTION) {
         char *key = code_param_key(w->names->name, arg->index);
         strbuf_printf(&w->before, "struct jitsvc_is_%s;\n", key);
-        strbuf_printf(out, "address<%d, function_pointer<jitsvc_is_%s>>", arg->at, key);
+        strbuf_printf(out, "function<%d, jitsvc_is_%s>", arg->at, key);
         free(key);
         w->takes_function = true;
     } else if (spec->type == PARAM_FLOATS) {
@@ -173,11 +173,9 @@ static void add_arg_type(writer *w, const call_arg *arg, strbuf *out)
         strbuf_puts(out, ">");
         break;
     case ARG_POINTER:
-        if (call_pointer_type(w->call, arg) == DT_I64)
-            strbuf_printf(out, "address<%d, long_pointer>", arg->at);
-        else
-            strbuf_printf(out, "pointer<%d, %s>", arg->at,
-                          dtype_cuda_name(call_pointer_type(w->call, arg)));
+
+        strbuf_printf(out, "pointer<%d, %s>", arg->at,
+                      dtype_cuda_name(call_pointer_type(w->call, arg)));
         break;
     case ARG_PARAM:
         add_param_type(w, arg, out);

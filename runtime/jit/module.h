@@ -49,7 +49,7 @@ jitsvc_status module_find_or_build(compiler *c, digest purpose, code_item *const
 
 /* Links one embedded file alone. Without `compile`, a cache miss leaves `code` empty. */
 jitsvc_status module_build_embedded(compiler *c, const char *name, const char *const *kernels,
-                                    size_t kernel_count, bool compile, strbuf *code, strbuf *ptx,
+                                    size_t kernel_count, bool compile, strbuf *code,
                                     jitsvc_error *err);
 /* Of every embedded file. */
 digest module_embedded_digest(void);

@@ -1,0 +1,307 @@
+#include "engine/package.h"
+
+#include "base/file.h"
+#include "base/threads.h"
+#include "bundle/bundle.h"
+#include "bundle/container.h"
+#include "engine/internal.h"
+#include "image/image.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    module_image image;
+    strbuf ptx, encoder;
+    jitsvc_error error;
+} arch_code;
+
+typedef struct {
+    const package_options *options;
+    arena memory;
+    plan *plan;
+    plan_file_use *file_uses;
+    size_t file_use_count;
+    const layout *file_layouts;
+    code_set code;
+    schedule *schedules; /* kept for their function uses */
+    schedule_code *lowered;
+    size_t schedule_count, lowered_count;
+    strbuf covered;
+    arch_code *archs;
+    int newest_arch;
+} packager;
+
+static const char *note_file(void *user, const plan_file_use *use)
+{
+    packager *p = user;
+    *PUSH(&p->memory, p->file_uses, p->file_use_count) =
+        (plan_file_use){.step = arena_string(&p->memory, use->step),
+                        .key = arena_string(&p->memory, use->key),
+                        .path = arena_string(&p->memory, use->path)};
+    return NULL;
+}
+
+/* "rgb8", "grey16", "rgbaf32"; or a bare type, for arrays. */
+static jitsvc_status parse_format(const char *text, layout *out, jitsvc_error *err)
+{
+    static const struct {
+        const char *name;
+        int channels;
+    } colours[] = {{"greya", 2}, {"graya", 2}, {"grey", 1}, {"gray", 1}, {"rgba", 4}, {"rgb", 3}};
+    static const struct {
+        const char *name;
+        dtype type;
+    } depths[] = {{"8", DT_U8},    {"u8", DT_U8},  {"16", DT_U16},
+                  {"u16", DT_U16}, {"32", DT_F32}, {"f32", DT_F32}};
+    *out = (layout){.type = dtype_named(text), .rank = -1};
+    for (size_t i = 0; i < COUNT_OF(colours) && out->type == DT_NONE; i++) {
+        size_t length = strlen(colours[i].name);
+        if (strncasecmp(text, colours[i].name, length) != 0)
+            continue;
+        const char *depth = text + length + strspn(text + length, "-_:");
+        for (size_t k = 0; k < COUNT_OF(depths); k++)
+            if (strcasecmp(depth, depths[k].name) == 0)
+                *out =
+                    layout_image(depths[k].type, SIZE_UNKNOWN, SIZE_UNKNOWN, colours[i].channels);
+    }
+    if (out->type != DT_NONE)
+        return JITSVC_OK;
+    return error_set(
+        err, JITSVC_ERR_USAGE,
+        "--formats: '%s' is no format, expected grey, greya, rgb or rgba followed by 8, "
+        "16 or f32 (rgb8), or an array's type (f64)",
+        text);
+}
+
+static jitsvc_status cover_sinks(packager *p, const layout *input, const sink_spec *sinks,
+                                 jitsvc_error *err)
+{
+    schedule_request request = {.plan = p->plan,
+                                .backend = RUNS_ON_CUDA,
+                                .input = *input,
+                                .files = p->file_layouts,
+                                .sinks = sinks};
+    schedule *s = PUSH(&p->memory, p->schedules, p->schedule_count);
+    jitsvc_status status = schedule_build(&request, s, err);
+    if (status == JITSVC_OK)
+        code_for_schedule(&p->code, s, PUSH(&p->memory, p->lowered, p->lowered_count));
+    return status;
+}
+
+/* The output's file format is chosen when the bundle runs, and may decide its sample type. */
+static jitsvc_status cover_input(packager *p, const layout *input, jitsvc_error *err)
+{
+    static const image_format formats[] = {FORMAT_TIFF, FORMAT_PNG, FORMAT_JPEG};
+    jitsvc_status status = cover_sinks(p, input, NULL, err);
+    size_t outputs = p->plan->output_count;
+    for (size_t varied = 0; varied < outputs && status == JITSVC_OK; varied++)
+        for (size_t i = 0; i < COUNT_OF(formats); i++) {
+            sink_spec *sinks = arena_alloc(&p->memory, outputs * sizeof *sinks);
+            sinks[varied] =
+                (sink_spec){.wants_image = true, .types = image_format_types(formats[i])};
+            cover_sinks(p, input, sinks, NULL);
+        }
+    return status;
+}
+
+static size_t usual_formats(packager *p, const char *const **out)
+{
+    static const char *const images[] = {"grey8", "grey16", "rgb8", "rgb16", "rgba8", "rgba16"};
+    const char **names = NULL;
+    size_t count = 0;
+    const buffer_spec *taker = plan_input_taker(p->plan);
+    if (taker && taker->type != DT_NONE) {
+        /* NumPy makes f64 and i64 unless told otherwise. */
+        const dtype arrays[] = {taker->type, DT_F32, DT_F64, DT_I64};
+        for (size_t i = 0; i < COUNT_OF(arrays); i++)
+            if (i == 0 || arrays[i] != taker->type)
+                *PUSH(&p->memory, names, count) = dtype_name(arrays[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(images); i++)
+        *PUSH(&p->memory, names, count) = images[i];
+    *out = names;
+    return count;
+}
+
+/* Of the usual formats, those that the pipeline cannot take are left out; one asked for is an
+ * error. */
+static jitsvc_status cover_formats(packager *p, jitsvc_error *err)
+{
+    const char *const *names = p->options->formats;
+    size_t count = p->options->format_count;
+    bool asked = count > 0;
+    if (!asked)
+        count = usual_formats(p, &names);
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < count && (status == JITSVC_OK || !asked); i++) {
+        layout input;
+        status = parse_format(names[i], &input, err);
+        if (status == JITSVC_OK)
+            status = cover_input(p, &input, err);
+        if (status == JITSVC_OK)
+            strbuf_printf(&p->covered, "%s%s", p->covered.size ? ", " : "", names[i]);
+    }
+    return !asked && p->covered.size > 0 ? JITSVC_OK : status;
+}
+
+static void compile_arch(void *user, size_t index)
+{
+    packager *p = user;
+    const package_options *options = p->options;
+    arch_code *out = &p->archs[index];
+    jitsvc_error *err = &out->error;
+    compiler c = {.cache = cache_open(NULL, NULL),
+                  .keep_dir = options->keep_dir,
+                  .warnings = options->warnings};
+    bool ptx = options->ptx && options->archs[index] == p->newest_arch;
+    jitsvc_status status = compiler_open(&c, BACKEND_CUDA, options->archs[index], err);
+    if (status == JITSVC_OK && p->code.item_count > 0)
+        status = module_build(&c, p->code.items, p->code.item_count, &out->image,
+                              ptx ? &out->ptx : NULL, err);
+    for (size_t i = 0; i < p->lowered_count && status == JITSVC_OK; i++)
+        status = module_check_functions(&out->image, &p->code.sources, &p->lowered[i], err);
+    const runtime_code *encoder = options->encoder;
+    if (status == JITSVC_OK && encoder && encoder->kernel_count > 0)
+        status = module_build_embedded(&c, encoder->source, encoder->kernels, encoder->kernel_count,
+                                       true, &out->encoder, err);
+    err->status = status;
+    compiler_close(&c);
+    cache_close(c.cache);
+}
+
+static jitsvc_status add_code(packager *p, strbuf *out, jitsvc_error *err)
+{
+    const package_options *options = p->options;
+    for (size_t i = 0; i < options->arch_count; i++)
+        p->newest_arch = options->archs[i] > p->newest_arch ? options->archs[i] : p->newest_arch;
+    parallel_threads(options->keep_dir ? 1 : threads_available(), options->arch_count, compile_arch,
+                     p);
+    for (size_t i = 0; i < options->arch_count; i++) {
+        const arch_code *made = &p->archs[i];
+        if (made->error.status != JITSVC_OK)
+            return error_set(err, made->error.status, "%s", made->error.message);
+        const char *name = arena_format(&p->memory, "%d", options->archs[i]);
+        container_add(out, "facts", name, made->image.facts.data, made->image.facts.size);
+        container_add(out, "cubin", name, made->image.code.data, made->image.code.size);
+        if (made->ptx.size > 0)
+            container_add(out, "ptx", name, made->ptx.data, strlen(made->ptx.data));
+        if (made->encoder.size > 0)
+            container_add(out, "runtime",
+                          arena_take(&p->memory, bundle_runtime_name(options->archs[i],
+                                                                     options->encoder->source)),
+                          made->encoder.data, made->encoder.size);
+    }
+    return JITSVC_OK;
+}
+
+static void add_text(strbuf *out, const char *kind, const char *name, const char *text)
+{
+    container_add(out, kind, name, text, strlen(text));
+}
+
+static bool constant_in_use(const packager *p, const constant_spec *spec)
+{
+    for (size_t i = 0; i < p->code.sources.count; i++)
+        for (size_t k = 0; k < p->code.sources.items[i]->constant_count; k++)
+            if (p->code.sources.items[i]->constants[k].spec == spec)
+                return true;
+    return plan_constant_value(p->plan, spec) != spec->default_value;
+}
+
+static void add_plugin(const packager *p, const plugin *subject, strbuf *out)
+{
+    const plugin_source *source = source_set_get(&p->code.sources, subject);
+    bool needed = source != NULL;
+    for (size_t i = 0; i < subject->constant_count && !needed; i++)
+        needed = constant_in_use(p, &subject->constants[i]);
+    if (needed)
+        add_text(out, "manifest", subject->name, subject->manifest_text);
+    if (!source)
+        return;
+    strbuf record = {0};
+    strbuf_printf(&record, "%s %d", digest_hex(source->id).text, source->stateful);
+    for (size_t i = 0; i < source->constant_count; i++)
+        strbuf_printf(&record, " %s", source->constants[i].spec->name);
+    add_text(out, "plugin", subject->name, record.data);
+    strbuf_free(&record);
+}
+
+static jitsvc_status add_pipeline(packager *p, const pipeline *source, strbuf *out,
+                                  jitsvc_error *err)
+{
+    strbuf text = {0};
+    pipeline_write(source, &text);
+    add_text(out, "release", "", JITSVC_VERSION);
+    add_text(out, "formats", "", strbuf_text(&p->covered));
+    add_text(out, "pipeline", "", strbuf_text(&text));
+    size_t count;
+    const registry_entry *entries = registry_entries(p->plan->plugins, &count);
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].loaded && !entries[i].shadowed_by)
+            add_plugin(p, entries[i].loaded, out);
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < p->file_use_count && status == JITSVC_OK; i++) {
+        const plan_file_use *use = &p->file_uses[i];
+        status = file_read(use->path, SIZE_MAX, &text, err);
+        container_add(out, "file", arena_format(&p->memory, "%s.%s", use->step, use->key),
+                      text.data, text.size);
+    }
+    strbuf_free(&text);
+    return status;
+}
+
+/* A bundle that would not open, such as one whose manifest reads a file, is better refused now. */
+static jitsvc_status verify(const strbuf *bytes, jitsvc_error *err)
+{
+    bundle *made;
+    pipeline *source = NULL;
+    plan *planned = NULL;
+    jitsvc_status status = bundle_parse(bytes->data, bytes->size, "the bundle", &made, err);
+    if (status == JITSVC_OK)
+        status = bundle_pipeline(made, &source, err);
+    if (status == JITSVC_OK)
+        status = bundle_plan(made, source, &planned, err);
+    if (status != JITSVC_OK)
+        error_prefix(err, "this pipeline cannot be bundled");
+    plan_free(planned);
+    pipeline_free(source);
+    bundle_close(made);
+    return status;
+}
+
+jitsvc_status package_pipeline(const pipeline *source, const registry *plugins,
+                               const package_options *options, strbuf *out, jitsvc_error *err)
+{
+    packager p = {.options = options};
+    p.archs = arena_alloc(&p.memory, options->arch_count * sizeof *p.archs);
+    container_begin(out);
+    jitsvc_status status =
+        plan_build_mapped(source, plugins, &(plan_file_map){note_file, &p}, &p.plan, err);
+    if (status == JITSVC_OK)
+        status = plan_file_layouts(&p.memory, p.plan, &p.file_layouts, err);
+    if (status == JITSVC_OK)
+        status = code_set_open(&p.code, p.plan, NULL, NULL, err);
+    if (status == JITSVC_OK)
+        status = cover_formats(&p, err);
+    if (status == JITSVC_OK)
+        status = add_pipeline(&p, source, out, err);
+    if (status == JITSVC_OK)
+        status = add_code(&p, out, err);
+    container_end(out);
+    if (status == JITSVC_OK)
+        status = verify(out, err);
+    for (size_t i = 0; i < options->arch_count; i++) {
+        module_image_free(&p.archs[i].image);
+        strbuf_free(&p.archs[i].ptx);
+        strbuf_free(&p.archs[i].encoder);
+    }
+    for (size_t i = 0; i < p.schedule_count; i++)
+        schedule_free(&p.schedules[i]);
+    code_set_free(&p.code);
+    strbuf_free(&p.covered);
+    plan_free(p.plan);
+    arena_free(&p.memory);
+    return status;
+}

@@ -1,0 +1,23 @@
+/* Compiling a pipeline ahead of time, into a bundle. It needs NVRTC and no device. */
+#ifndef ENGINE_PACKAGE_H
+#define ENGINE_PACKAGE_H
+
+#include "engine/engine.h"
+#include "plan/pipeline.h"
+
+typedef struct {
+    const int *archs; /* 80 for sm_80 */
+    size_t arch_count;
+    bool ptx;                   /* also PTX, for the newest of them */
+    const char *const *formats; /* "rgb8" and the like; with none, the usual ones */
+    size_t format_count;
+    const runtime_code *encoder; /* or NULL */
+    const char *keep_dir;
+    reporter warnings;
+} package_options;
+
+/* Fills `out` with the bundle's bytes. */
+jitsvc_status package_pipeline(const pipeline *source, const registry *plugins,
+                               const package_options *options, strbuf *out, jitsvc_error *err);
+
+#endif
