@@ -9,13 +9,15 @@ const uint8_t png_cost_of_small[16] = {0,  8,  13, 16, 19, 21, 22, 24,
                                        25, 27, 28, 29, 30, 30, 31, 32};
 const uint8_t png_cost_of_large[16] = {0, 5, 11, 15, 17, 20, 22, 23, 24};
 
-/* The specification's three distances and their ties, reduced to two comparisons. */
-ALWAYS_INLINE int paeth(int left, int above, int corner)
+/* The specification's three distances and their ties come to this: the corner wins only in the
+ * middle third between the other two. All of it fits in bytes, which vectorises well. */
+ALWAYS_INLINE uint8_t paeth(uint8_t left, uint8_t above, uint8_t corner)
 {
-    int low = left < above ? left : above, high = left < above ? above : left;
-    int pivot = 3 * corner - left - above;
-    int not_high = high <= pivot ? low : corner;
-    return pivot <= low ? high : not_high;
+    uint8_t low = left < above ? left : above, high = left < above ? above : left;
+    uint8_t to_high = (high > corner ? high : corner) - corner;
+    uint8_t to_low = (corner > low ? corner : low) - low;
+    uint8_t not_high = to_high <= to_low / 2 ? low : corner;
+    return to_low <= to_high / 2 ? high : not_high;
 }
 
 /* `row` and `above` point at the byte to predict. */
@@ -36,11 +38,32 @@ ALWAYS_INLINE uint8_t predict(row_filter filter, const uint8_t *row, const uint8
     }
 }
 
+/* At -O2, compilers vectorise only a loop of fixed length whose stores alias nothing. */
+ALWAYS_INLINE void filter_with(row_filter filter, row_span s, uint8_t *out)
+{
+    size_t at = 0;
+    for (uint8_t some[16]; at + sizeof some <= s.bytes; at += sizeof some) {
+        const uint8_t *row = s.row + at, *above = s.above + at;
+        for (size_t i = 0; i < sizeof some; i++)
+            some[i] = row[i] - predict(filter, row + i, above + i, s.pixel_bytes);
+        memcpy(out + at, some, sizeof some);
+    }
+    for (; at < s.bytes; at++)
+        out[at] = s.row[at] - predict(filter, s.row + at, s.above + at, s.pixel_bytes);
+}
+
 static void filter_span(row_filter filter, const row_span *span, uint8_t *out)
 {
-    const row_span s = *span;
-    for (size_t i = 0; i < s.bytes; i++)
-        out[i] = s.row[i] - predict(filter, s.row + i, s.above + i, s.pixel_bytes);
+    if (filter == ROW_FILTER_SUB)
+        filter_with(ROW_FILTER_SUB, *span, out);
+    else if (filter == ROW_FILTER_UP)
+        filter_with(ROW_FILTER_UP, *span, out);
+    else if (filter == ROW_FILTER_AVERAGE)
+        filter_with(ROW_FILTER_AVERAGE, *span, out);
+    else if (filter == ROW_FILTER_PAETH)
+        filter_with(ROW_FILTER_PAETH, *span, out);
+    else
+        memcpy(out, span->row, span->bytes);
 }
 
 static void measure(const row_span *span, size_t step_bytes, uint64_t costs[ROW_FILTER_COUNT])
@@ -50,11 +73,12 @@ static void measure(const row_span *span, size_t step_bytes, uint64_t costs[ROW_
         for (row_filter filter = 0; filter < ROW_FILTER_COUNT; filter++) {
             uint8_t residuals[PROBE_BYTES];
             filter_span(filter, &probe, residuals);
+            unsigned cost = 0;
             for (size_t i = 0; i < PROBE_BYTES; i++) {
                 int size = abs((int8_t)residuals[i]);
-                costs[filter] += png_cost_of_small[size < 15 ? size : 15];
-                costs[filter] += png_cost_of_large[size / 16];
+                cost += png_cost_of_small[size < 15 ? size : 15] + png_cost_of_large[size / 16];
             }
+            costs[filter] += cost;
         }
     }
 }
