@@ -51,7 +51,7 @@ __device__ __forceinline__ void pair_up(const stored_row<Source, Count> &upper,
                                         const stored_row<Source, Count> &lower, int inside,
                                         unsigned (&pairs)[(Count + 2) * Source::channels])
 {
-    constexpr int channels = Source::channels, per_word = upper.own.per_word;
+    constexpr int channels = Source::channels, per_word = 4 / sizeof(typename Source::sample);
     auto pair = [](unsigned a, unsigned b, int place) {
         return __byte_perm(a, b, per_word == 4 ? 0x4400 + place * 0x1111 : 0x5410 + place * 0x2222);
     };
