@@ -15,34 +15,22 @@ jitsvc_status job_open(const batch_options *options, job *out, jitsvc_error *err
     return status;
 }
 
-static void hash_choice(digest *sum, int64_t kind, const plan_ref *from)
-{
-    const int64_t fields[] = {kind, from->kind, from->index, from->output, from->element};
-    hash_add(sum, fields, sizeof fields);
-}
-
 jitsvc_status job_fingerprint(job *j, strbuf *files, jitsvc_error *err)
 {
     const plan *p = j->plan;
     jitsvc_status status = plan_fingerprint(p, j->loaded.bundle, &j->recipe, files, err);
     hash_add(&j->recipe, &j->loaded.paths->page, sizeof j->loaded.paths->page);
-    hash_add(&j->recipe, &p->native, sizeof p->native);
     for (size_t i = 0; i < p->output_count; i++) {
         const plan_output *output = &p->outputs[i];
-        hash_choice(&j->recipe, output->type, &output->from);
+        hash_add_text(&j->recipe, dtype_name(output->type));
         hash_add_text(&j->recipe, output->compression);
         hash_add_text(&j->recipe, output->effort);
         hash_add(&j->recipe, &output->quality, sizeof output->quality);
     }
-    for (size_t i = 0; i < p->column_count; i++)
-        if (p->columns[i].kind == COLUMN_VALUE)
-            hash_choice(&j->recipe, COLUMN_VALUE, &p->columns[i].from);
 
     j->whole = j->recipe;
     for (size_t i = 0; i < p->output_count; i++)
         hash_add_text(&j->whole, p->outputs[i].file);
-    for (size_t i = 0; i < p->column_count; i++)
-        hash_add_text(&j->whole, p->columns[i].title);
     hash_add_text(&j->whole, p->table_file);
     return status;
 }

@@ -85,7 +85,7 @@ void round_set_outputs_aside(round_state *r)
     for (size_t i = 0; i < r->job.plan->output_count; i++)
         mingled |= set_aside_by_place(r, &r->job.outputs[i]);
     /* One file converted beside itself is the commonest run, and needs no journal read. */
-    if (mingled && (r->inputs.count > 1 || r->inputs.items[0].found)) {
+    if (mingled && r->state_dir && (r->inputs.count > 1 || r->inputs.items[0].found)) {
         scan s = {.round = r};
         journal_read_all(r->state_dir, take_line, &s, NULL);
         free(s.record.outputs);

@@ -50,18 +50,26 @@ bool supervisor_stopping(const supervisor *sup)
     return *sup->events->stop != 0;
 }
 
+/* NULL for a run that keeps no state. */
+static const char *choose_state_dir(arena *a, const job *j, const char *chosen)
+{
+    const char *table = j->plan->table_file;
+    if (chosen)
+        return strcmp(chosen, "/dev/null") == 0 ? NULL : chosen;
+    if (j->plan->output_count)
+        return arena_format(a, "%s.jitsvc", j->outputs[0].base);
+    if (table && !listing_is_stream(table))
+        return arena_format(a, "%.*s.jitsvc", (int)(path_name(table) - table), table);
+    return NULL;
+}
+
 static void place_files(round_state *r)
 {
     const plan *p = r->job.plan;
     arena *a = &r->job.memory;
     r->table_file = listing_name(a, r->sup->part, p->table_file);
     r->report_file = listing_name(a, r->sup->part, r->options->report_file);
-    r->state_dir = r->options->state_dir;
-    if (!r->state_dir && p->output_count)
-        r->state_dir = arena_format(a, "%s.jitsvc", r->job.outputs[0].base);
-    else if (!r->state_dir && p->table_file && !listing_is_stream(p->table_file))
-        r->state_dir = arena_format(a, "%.*s.jitsvc",
-                                    (int)(path_name(p->table_file) - p->table_file), p->table_file);
+    r->state_dir = choose_state_dir(a, &r->job, r->options->state_dir);
 }
 
 static void hash_place(digest *sum, const char *home, const char *path)
