@@ -1,0 +1,200 @@
+"""Which files a run reads, and where it writes them."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from batches import files, picture, pictures, pixels, report, statuses
+from PIL import Image
+
+TREE = ["in/a.tif", "in/day1/b.png", "in/day1/deep/c.TIF", "in/day2/d.tif"]
+
+
+@pytest.fixture
+def tree(cli):
+    return {name: picture(cli, name, seed) for seed, name in enumerate(TREE)}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "made"),
+    [
+        ("in -o out/", "a.tif day1/b.png day1/deep/c.TIF day2/d.tif"),
+        ("in/ in/day1 ./in/a.tif -o out/{stem}.png", "a.png b.png c.png d.png"),
+        ("in -o out/{dir}/{stem}.npy", "a.npy day1/b.npy day1/deep/c.npy day2/d.npy"),
+        ("in/day1 -o out/{dir}_{stem}.{ext}", "_b.png deep_c.TIF"),
+        ("in/day1 -o out/{ext}/{stem}-x{ext}", "TIF/c-x.TIF png/b-x.png"),
+        ("in/day1 -o out/{dir}/small/", "deep/small/c.TIF small/b.png"),
+        ("in/a.tif -o out/{{stem}}{page}.png", "{stem}0.png"),
+        ("in/**/*.tif -o out/", "a.tif day2/d.tif"),
+        ("in/day?/* -o out/", "day1/b.png day1/deep/c.TIF day2/d.tif"),
+        ("in/day1/** -o out/", "b.png deep/c.TIF"),
+        ("**/deep/[a-c].* -o out/", "in/day1/deep/c.TIF"),
+        ("in/day1/b.png in/day1/deep/c.TIF -o out/", "b.png deep/c.TIF"),
+        ("in/day2/d.tif -o out/", "d.tif"),
+        ("in/day2 --root . -o out/", "in/day2/d.tif"),
+    ],
+)
+def test_arguments_and_output_forms(cli, tree, arguments, made):
+    cli.run(*arguments.split())
+    assert files(cli.dir / "out") == made.split()
+
+
+def test_a_folder_output_keeps_pixels_and_format(each):
+    images = {name: picture(each, name, seed) for seed, name in enumerate(TREE)}
+    images["in/liar.tif"] = picture(each, "in/liar.tif", 9, format="PNG")
+    (each.dir / "out").mkdir()
+    each.run("in", "-o", "out")
+    for name, image in images.items():
+        with Image.open(each.dir / name) as given, Image.open(each.dir / "out" / name[3:]) as made:
+            assert made.format == given.format
+            assert np.array_equal(made, image)
+
+
+def test_any_file_name_works(cli):
+    names = [
+        "a b",
+        "{stem}",
+        "[1]",
+        "100%s%n",
+        "a*",
+        "Ünï 写真",
+        "-x",
+        "q\"'",
+        "new\nline",
+        "t\tb\\",
+    ]
+    names.append(os.fsdecode(b"latin\xe9"))
+    images = {name: picture(cli, f"odd [x]{{y}}/{name}.tif", i) for i, name in enumerate(names)}
+    for expected in ("ok", "skipped"):
+        cli.run("odd [x]{y}/*.tif", "-o", "o %d/{stem}.png", "--resume", "--report", "r.jsonl")
+        assert [line["status"] for line in report(cli.dir / "r.jsonl")] == [expected] * len(names)
+    for name, image in images.items():
+        assert np.array_equal(pixels(cli.dir / f"o %d/{name}.png"), image)
+    cli.run("odd [x]{y}/[1].tif", "-o", "one{y}.png")
+    assert np.array_equal(pixels(cli.dir / "one{y}.png"), images["[1]"])
+
+
+def test_other_files_are_counted_and_bad_images_fail_alone(cli):
+    picture(cli, "in/good.tif")
+    picture(cli, "in/nameless", format="PNG")
+    picture(cli, "in/moving.gif")
+    whole = (cli.dir / "in/nameless").read_bytes()
+    others = {"good.txt": b"notes", "Thumbs.db": b"\xd0\xcf", "._good.tif": b"\0\5\26\7", "x": b""}
+    for name, data in {**others, "cut.png": whole[:60], "empty.tif": b""}.items():
+        (cli.dir / "in" / name).write_bytes(data)
+    os.mkfifo(cli.dir / "in/pipe.tif")
+    (cli.dir / "in/gone.tif").symlink_to("nowhere.tif")
+    (cli.dir / "in/circle").symlink_to(".")
+
+    done = cli.run("in", "absent.tif", "-o", "out/{stem}.png", "--report", "r.jsonl", status=1)
+    assert files(cli.dir / "out") == ["good.png", "nameless.png"]
+    failed = ["in/cut.png", "in/empty.tif", "in/gone.tif", "in/moving.gif", "absent.tif"]
+    lines = report(cli.dir / "r.jsonl")
+    assert [line["input"] for line in lines if line["error"]] == failed
+    assert all(f"{name}: " in done.stderr for name in failed)
+    assert "2 done, 5 skipped (not images), 5 failed" in done.stderr
+    ok = {"input": "in/good.tif", "status": "ok", "outputs": ["out/good.png"], "error": None}
+    assert ok in lines
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("in", "-o"),
+        ("-o out/", "nothing to read"),
+        ("absent.tif -o out/", "absent.tif: No such file"),
+        ("in/*.jpg -o out/", "matches no file"),
+        ("in -o out/{stme}.png", "{stem}"),
+        ("in -o out/{stem}.gif", "cannot tell a format"),
+        ("in -o out/x.png", "in/a.tif and in/day1/b.png would both be written to out/x.png"),
+        ("in -o in/", "--in-place"),
+        ("in/a.tif -o link/../in/a.tif", "--in-place"),
+        ("alias.tif -o in/a.tif", "--in-place"),
+        ("in/a.tif in/day2/d.tif -o link/day2/d.tif --in-place", "is another input"),
+        ("in --root in/day1 -o out/", "in/a.tif: is not under --root"),
+        ("in -o out/ --report in/a.tif", "is the report, and also an input"),
+        ("in/a.tif -s add:other=in/day2/d.tif -o in/day2/d.tif", "that the pipeline reads"),
+        ("in -o out/ -s nonesuch", "nonesuch"),
+        ("in -o out/ --shard 4/4", "--shard"),
+        ("in -o out/ -d cuda:99", "cuda"),
+    ],
+)
+def test_refusals_come_before_any_work(cli, tree, arguments, message):
+    (cli.dir / "link").symlink_to("in")
+    (cli.dir / "alias.tif").symlink_to("in/a.tif")
+    before = {path: path.lstat().st_mtime_ns for path in cli.dir.rglob("*") if path.is_file()}
+    assert message in cli("run", *arguments.split(), status=2).stderr
+    assert {p: p.lstat().st_mtime_ns for p in cli.dir.rglob("*") if p.is_file()} == before
+    assert not (cli.dir / "out").exists()
+
+
+def test_a_broken_plugin_is_said_once_and_runs_nothing(each):
+    pictures(each, 5)
+    each.plugin("bad", "[plugin]\nkind = pixel\n", "\n__device__ float4 bad(float4 p) { oops }\n")
+    done = each.run("in", "-p", "p", "-s", "bad", "-o", "out/", status=2)
+    assert "bad.cu:1" in done.stderr and "in/00" not in done.stderr
+    assert not (each.dir / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "made"),
+    [
+        (". -o out/", ["out/in/000.tif", "out/in/001.tif"]),
+        ("in -o in/{stem}_small.tif", ["in/000_small.tif", "in/001_small.tif"]),
+        ("in/* -o in/{stem}.png", ["in/000.png", "in/001.png"]),
+    ],
+)
+def test_a_run_never_reads_its_own_outputs(cli, arguments, made):
+    pictures(cli, 2)
+    for _ in range(2):
+        assert "2 done" in cli.run(*arguments.split()).stderr
+    assert files(cli.dir) == sorted(["in/000.tif", "in/001.tif", *made])
+    (cli.dir / "in/000.tif").unlink()
+    assert "1 done" in cli.run(*arguments.split()).stderr
+
+
+def test_one_jobs_outputs_are_anothers_inputs(cli):
+    pictures(cli, 2)
+    cli.run("in", "-o", "out/{stem}.png")
+    assert "2 done" in cli.run("out", "-o", "out/{stem}.npy").stderr
+    assert "4 done" in cli.run("out", "-o", "out/", "--in-place").stderr
+
+
+def test_in_place_is_not_applied_twice_by_a_resume(cli):
+    images = pictures(cli, 3)
+    for _ in range(2):
+        cli.run("in", "-s", "invert", "-o", "in/", "--in-place", "--resume")
+    for stem, image in images.items():
+        assert np.array_equal(pixels(cli.dir / f"in/{stem}.tif"), 255 - image)
+
+
+def test_lists(cli, tree):
+    (cli.dir / "list.txt").write_bytes(b"\xef\xbb\xbfin/day2/d.tif\r\n\r\nin/a.tif\r\n")
+    cli.run("--list", "list.txt", "-o", "one/", "--report", "r.jsonl")
+    assert statuses(cli.dir / "r.jsonl") == {"ok": ["d", "a"]}
+    cli.run("--list", "-", "-o", "two/", stdin="in/day2/d.tif\0in/a.tif\0")
+    assert files(cli.dir / "one") == files(cli.dir / "two") == ["a.tif", "day2/d.tif"]
+
+
+def test_a_pipelines_folder_is_never_a_pattern(cli):
+    picture(cli, "[a]{b}/raw/x/1.tif")
+    cli.write("[a]{b}/job.ini", "[input]\nfiles = raw/**/*.tif\n[output]\nfile = out/\n")
+    cli.run("[a]{b}/job.ini")
+    assert files(cli.dir / "[a]{b}/out") == ["x/1.tif"]
+    shutil.move(cli.dir / "[a]{b}", cli.dir / "moved")
+    assert "1 skipped" in cli.run("moved/job.ini", "--resume").stderr
+
+
+def test_a_dry_run_writes_nothing(cli):
+    pictures(cli, 2)
+    done = cli.run("in", "-o", "out/{stem}.png", "--dry-run")
+    assert done.stdout == "in/000.tif -> out/000.png\nin/001.tif -> out/001.png\n"
+    assert [path.name for path in cli.dir.iterdir()] == ["in"]
+
+
+def test_limits_fail_the_item(cli):
+    picture(cli, "in/small.tif", size=(4, 4))
+    picture(cli, "in/large.tif", size=(40, 40))
+    done = cli.run("in", "-o", "out/", "--max-pixels", 100, status=1)
+    assert "in/large.tif" in done.stderr and files(cli.dir / "out") == ["small.tif"]

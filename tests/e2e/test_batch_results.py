@@ -1,0 +1,213 @@
+"""Pages, several outputs, tables, and what a run says."""
+
+import os
+import pty
+import re
+import resource
+import subprocess
+
+import numpy as np
+import pytest
+import tifffile
+from batches import files, picture, pictures, pixels, report, table
+from harness import JITSVC, noise
+from PIL import Image
+
+# Measures an array as itself, its first element and its length.
+FIRST_INI = """
+    [plugin]
+    kind = kernel
+    [input src]
+    type = f64
+    shape = n
+    [output wide]
+    type = f64
+    shape = n
+    [output narrow]
+    type = f32
+    shape = 1
+    [output count]
+    type = i64
+    shape = 1
+    [pass first]
+    block = 1
+    grid = 1
+    args = src, wide, narrow, count, n
+"""
+FIRST_CU = """
+    __global__ void first(const double *src, double *wide, float *narrow, long long *count, int n)
+    {
+        for (int i = 0; i < n; i++)
+            wide[i] = src[i];
+        *narrow = src[0];
+        *count = (1ll << 60) + n;
+    }
+"""
+
+
+def stack(cli, name, pages):
+    data = np.stack([noise(5, 7, 1, np.uint16, seed) for seed in range(pages)])
+    tifffile.imwrite(cli.dir / name, data, photometric="minisblack")
+    return data
+
+
+def test_pages(each):
+    data = stack(each, "s.tif", 3)
+    each.run("s.tif", "-o", "all.tif")
+    with tifffile.TiffFile(each.dir / "all.tif") as made:
+        assert np.array_equal([page.asarray() for page in made.pages], data)
+    each.run("s.tif", "-o", "p/{page}.npy", "--report", "r.jsonl")
+    assert report(each.dir / "r.jsonl")[0]["outputs"] == ["p/0.npy", "p/1.npy", "p/2.npy"]
+    assert np.array_equal([each.load(f"p/{n}.npy") for n in range(3)], data)
+    each.run("s.tif", "--page", 2, "-o", "one{page}.npy")
+    assert np.array_equal(each.load("one2.npy"), data[2])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [([], "--page N"), (["--page", 3], "no page 3, expected 0..2"), (["--max-pages", 2], "pages")],
+)
+def test_pages_that_cannot_be_written(cli, options, message):
+    stack(cli, "s.tif", 3)
+    assert message in cli.run("s.tif", *options, "-o", "x.png", status=1).stderr
+    assert [path.name for path in cli.dir.iterdir()] == ["s.tif"]
+
+
+def test_page_numbers_that_would_clash(cli):
+    stack(cli, "a1.tif", 1)
+    stack(cli, "a.tif", 10)
+    cli.run("a.tif", "a1.tif", "-o", "fits/{stem}{page}.npy")
+    stack(cli, "a.tif", 11)
+    done = cli.run("a.tif", "a1.tif", "-o", "out/{stem}{page}.npy", status=2)
+    assert "would both be written to out/a10.npy" in done.stderr
+
+
+def test_more_pages_than_descriptors(cli):
+    stack(cli, "s.tif", 100)
+    subprocess.run(
+        [JITSVC, "run", "-d", "cpu", "s.tif", "-o", "out/{page}.npy"],
+        cwd=cli.dir,
+        check=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)),
+    )
+    assert len(files(cli.dir / "out")) == 100
+
+
+def test_several_outputs_come_all_or_none(each):
+    images = pictures(each, 2)
+    each.write(
+        "job.ini",
+        """
+        [step negative]
+        service = invert
+        [output copy]
+        in = @input
+        file = out/{stem}.npy
+        [output view]
+        file = out/{stem}/view.png
+        """,
+    )
+    each.write("out/001", "a file where a folder is needed")
+    assert "in/001.tif" in each.run("job.ini", "in", status=1).stderr
+    assert files(each.dir / "out") == ["000.npy", "000/view.png", "001"]
+    assert np.array_equal(each.load("out/000.npy"), images["000"])
+    assert np.array_equal(pixels(each.dir / "out/000/view.png"), 255 - images["000"])
+
+
+def test_metadata_reaches_the_writer(cli):
+    picture(cli, "a.tif", dpi=(300, 300))
+    cli.run("a.tif", "-o", "a.png")
+    with Image.open(cli.dir / "a.png") as made:
+        assert made.info["dpi"] == pytest.approx((300, 300), abs=0.01)
+
+
+def test_tables_are_exact_ordered_and_safe(each):
+    each.plugin("first", FIRST_INI, FIRST_CU)
+    columns = "path, page, @first.wide, @first.narrow, @first.count"
+    each.write("job.ini", f"[step first]\nservice = first\n[table]\nfile=t.csv\ncolumns={columns}")
+    given = {
+        "z.npy": [1 / 3, -1e-300, 2.5e17],
+        "=1+1.npy": [0.1],
+        'a,"b"\nc.npy': [-np.inf, np.nan],
+        "@x.npy": [16777217.0, 0],
+    }
+    for name, values in given.items():
+        each.save(name, np.array(values))
+    each.save("wrong.npy", np.zeros((2, 2)))
+    done = each.run("job.ini", "-p", "p", "wrong.npy", *given, status=1)
+    assert "wrong.npy: " in done.stderr
+
+    titles, *rows = table(each.dir / "t.csv")
+    wide = [f"first.wide[{i}]" for i in range(3)]
+    assert titles == ["path", "page", *wide, "first.narrow", "first.count"]
+    assert [row[0] for row in rows] == ["z.npy", "./=1+1.npy", 'a,"b"\nc.npy', "./@x.npy"]
+    for row, values in zip(rows, given.values(), strict=True):
+        count = len(values)
+        assert [repr(float(cell)) for cell in row[2 : 2 + count]] == [
+            repr(float(v)) for v in values
+        ]
+        assert row[2 + count : 5] == [""] * (3 - count)
+        assert np.float32(row[5]) == np.float32(values[0])
+        assert (row[1], int(row[6])) == ("0", 2**60 + count)
+
+    for index in range(3):  # shards meet different widths
+        each.run("job.ini", "-p", "p", *given, "--shard", f"{index}/3")
+    each("merge", *sorted(each.dir.glob("t.shard-*")), "-o", "merged.csv")
+    by_path = sorted(rows, key=lambda row: row[0].removeprefix("./"))
+    assert table(each.dir / "merged.csv") == [titles, *by_path]
+
+
+def test_clipping_is_said_once(each):
+    for name in ("a", "b"):
+        tifffile.imwrite(each.dir / f"{name}.tif", noise(40, 40, 1, np.float32) * 1000)
+    tifffile.imwrite(each.dir / "fits.tif", noise(40, 40, 1, np.float32))
+    assert each.run("a.tif", "b.tif", "-o", "{stem}.png").stderr.count("stretch") == 1
+    assert "stretch" not in each.run("fits.tif", "-o", "{stem}.png").stderr
+
+
+def test_profile_and_keep(each):
+    pictures(each, 2)
+    said = each.run("in", "-s", "invert", "-o", "out/", "--profile", "--keep", "kept").stderr
+    stages = re.findall(r"^  (\w+) +([\d.]+) ms +([\d.]+)%$", said, re.MULTILINE)
+    assert [s[0] for s in stages] == ["read", "decode", "upload", "kernels", "encode", "write"]
+    shares = {name: float(share) for name, _, share in stages}
+    assert shares[re.search(r"bottleneck: (\w+)", said)[1]] == max(shares.values())
+    assert re.search(r"compiles: \d+, links: \d+, module loads: 1", said)
+    assert files(each.dir / "kept")
+
+
+def test_auto_names_its_device_and_quiet_says_nothing(cli):
+    picture(cli, "a.tif")
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    assert "running on cpu" in cli("run", "a.tif", "-o", "a.png", env=hidden).stderr
+    assert cli("run", "a.tif", "-o", "a.png", "--quiet", env=hidden).stderr == ""
+
+
+def test_a_report_can_go_to_standard_output(cli):
+    picture(cli, "a.tif")
+    done = cli.run("a.tif", "-o", "a.png", "--report", "-", "--state", "/dev/null")
+    assert '"status": "ok"' in done.stdout
+    assert sorted(path.name for path in cli.dir.iterdir()) == ["a.png", "a.tif"]
+
+
+def test_only_a_terminal_gets_a_bar(cli):
+    pictures(cli, 3)
+    assert "\r" not in cli.run("in", "-o", "out/").stderr
+    ours, theirs = pty.openpty()
+    command = [JITSVC, "run", "-d", "cpu", "in", "-o", "out/"]
+    env = {**os.environ, "TERM": "xterm"}
+    subprocess.run(command, cwd=cli.dir, env=env, stderr=theirs, check=True)
+    shown = os.read(ours, 65536).decode()
+    os.close(ours)
+    os.close(theirs)
+    assert re.search(r"\r\[[#.]+\] \d/3 done", shown)
+
+
+def test_a_batch_spreads_over_contexts(each):
+    images = pictures(each, 12)
+    name = "cpu" if each.device == "cpu" else "cuda:0"
+    devices = ",".join([name] * 3)
+    done = each("run", "-d", devices, "-j", 1, "in", "-s", "invert", "-o", "out/", "--profile")
+    assert "over 3 lanes" in done.stderr
+    for stem, image in images.items():
+        assert np.array_equal(pixels(each.dir / f"out/{stem}.tif"), 255 - image)

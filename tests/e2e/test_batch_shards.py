@@ -1,0 +1,157 @@
+"""Many processes on one batch, one output folder and one cache."""
+
+import contextlib
+import os
+import random
+import subprocess
+
+import numpy as np
+import pytest
+from batches import Background, files, picture, pictures, pixels, report, table
+from harness import JITSVC
+
+JOB = """
+    [step stats]
+    service = stats
+    [output]
+    in = @input
+    file = ${OUT}/
+    [table]
+    file = ${OUT}/levels.csv
+    columns = path, @stats.mean
+"""
+
+SLURM = "SLURM_ARRAY_TASK_"
+
+
+def run_together(cli, commands, env):
+    with contextlib.ExitStack() as stack:
+        runs = [
+            stack.enter_context(Background(cli, "run", *command, env=env, log=f"{i}.log"))
+            for i, command in enumerate(commands)
+        ]
+        for run in runs:
+            assert run.wait(280) == 0, run.log()
+
+
+def test_four_shards_do_every_input_once(each):
+    pictures(each, 20, folder="in/a")
+    pictures(each, 20, folder="in/b")
+    each.write("job.ini", JOB)
+    each.run("job.ini", "in", "--report", "one/r.jsonl", env={"OUT": "one"})
+    command = ["job.ini", "in", "--report", "out/r.jsonl", "--shard"]
+    run_together(each, [[*command, f"{i}/4"] for i in range(4)], {"OUT": "out"})
+
+    for name in ("levels.csv", "r.jsonl"):
+        stem, extension = name.split(".")
+        parts = [f"out/{stem}.shard-{i}-of-4.{extension}" for i in range(4)]
+        each("merge", *reversed(parts), "-o", name)
+        whole = (each.dir / "one" / name).read_text().replace('"one/', '"out/')
+        assert (each.dir / name).read_text() == whole
+    assert len(report(each.dir / "r.jsonl")) == 40
+    assert all(len(table(each.dir / f"out/levels.shard-{i}-of-4.csv")) > 1 for i in range(4))
+
+    assert "40 skipped" in each.run("job.ini", "in", "--resume", env={"OUT": "out"}).stderr
+    assert table(each.dir / "out/levels.csv") == table(each.dir / "one/levels.csv")
+
+
+def share(cli, *arguments, **options):
+    lines = cli.run(*arguments, "-o", "out/", "--dry-run", **options).stdout.splitlines()
+    return [line.rpartition("/")[2] for line in lines]
+
+
+def test_a_files_shard_never_changes(cli):
+    """These are the names whose XXH3-128, by libxxhash, has a low half of 1 modulo 3."""
+    pictures(cli, 10)
+    expected = ["000.tif", "002.tif", "003.tif", "009.tif"]
+    assert share(cli, "in", "--shard", "1/3") == expected
+    assert share(cli, cli.dir / "in/*.tif", "--shard", "1/3") == expected
+
+
+@pytest.mark.parametrize(
+    ("env", "meaning"),
+    [
+        ({f"{SLURM}ID": 1, f"{SLURM}COUNT": 3}, "1/3"),
+        ({f"{SLURM}ID": 3, f"{SLURM}COUNT": 3, f"{SLURM}MIN": 1, f"{SLURM}MAX": 3}, "2/3"),
+        ({f"{SLURM}ID": 5, f"{SLURM}COUNT": 3, f"{SLURM}MAX": 10, f"{SLURM}STEP": 5}, "1/3"),
+        ({f"{SLURM}ID": 2, f"{SLURM}COUNT": 1, f"{SLURM}MIN": 2, "JITSVC_SHARD_COUNT": 3}, "2/3"),
+        ({"JOB_COMPLETION_INDEX": 0, "JITSVC_SHARD_COUNT": 3}, "0/3"),
+        ({f"{SLURM}ID": 7, f"{SLURM}COUNT": 3, f"{SLURM}MAX": 7}, "has gaps"),
+        ({"JOB_COMPLETION_INDEX": 0}, "JITSVC_SHARD_COUNT"),
+        ({}, "neither"),
+    ],
+)
+def test_shard_auto(cli, monkeypatch, env, meaning):
+    for name in [name for name in os.environ if name.startswith((SLURM, "JOB_COMPLETION"))]:
+        monkeypatch.delenv(name)
+    pictures(cli, 10)
+    if meaning[0].isdigit():
+        assert share(cli, "in", "--shard", "auto", env=env) == share(cli, "in", "--shard", meaning)
+    else:
+        assert meaning in cli.run("in", "-o", "o/", "--shard", "auto", env=env, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("parts", "status", "message"),
+    [
+        ("t.shard-0-of-3.csv", 1, "missing: 1, 2"),
+        ("t.shard-0-of-3.csv t.shard-0-of-2.csv", 2, "different numbers of shards"),
+        ("t.shard-0-of-3.csv ./t.shard-0-of-3.csv", 2, "twice"),
+        ("t.shard-0-of-3.csv other.csv", 2, "other.csv:1: the columns differ"),
+        ("t.shard-0-of-3.csv r.jsonl", 2, "a table and a report"),
+        ("cut.csv", 2, "cut.csv:3: "),
+        ("absent.csv", 2, "absent.csv"),
+    ],
+)
+def test_merge_says_what_is_wrong(cli, parts, status, message):
+    cli.write("t.shard-0-of-3.csv", "path,x\na,1\n")
+    cli.write("t.shard-0-of-2.csv", "path,x\na,1\n")
+    cli.write("other.csv", "path,y\nb,1\n")
+    cli.write("cut.csv", 'path,x\nb,1\n"c')
+    cli.write("r.jsonl", '{"input": "a"}\n')
+    assert message in cli("merge", *parts.split(), "-o", "all.csv", status=status).stderr
+    assert (cli.dir / "all.csv").exists() == (status == 1)
+
+
+def test_sixteen_processes_share_an_empty_cache(each):
+    image = picture(each, "a.tif")
+    commands = [["a.tif", "-s", "invert", "-o", f"out/{i}.tif"] for i in range(16)]
+    run_together(each, commands, {"JITSVC_CACHE_DIR": str(each.dir / "cache")})
+    assert len(files(each.dir / "out")) == 16
+    for i in range(16):
+        assert np.array_equal(pixels(each.dir / f"out/{i}.tif"), 255 - image)
+    assert "1 skipped" in each.run(*commands[11], "--resume").stderr
+
+
+def test_a_bad_cache_changes_no_result(each):
+    image = picture(each, "a.tif")
+
+    def check(**env):
+        each.run("a.tif", "-s", "invert", "-o", "b.tif", env=env)
+        assert np.array_equal(pixels(each.dir / "b.tif"), 255 - image)
+        (each.dir / "b.tif").unlink()
+
+    cache = each.dir / "cache"
+    check(JITSVC_CACHE_DIR=cache)
+    garble = random.Random(1).randbytes
+    for damage in (lambda d: d[: len(d) // 2], lambda d: d[:-64] + garble(len(d[-64:]))):
+        assert files(cache)
+        for name in files(cache):
+            (cache / name).write_bytes(damage((cache / name).read_bytes()))
+        check(JITSVC_CACHE_DIR=cache)
+    check(
+        JITSVC_CACHE_DIR="", XDG_CACHE_HOME="", HOME=each.dir / "a.tif"
+    )  # not even root can write
+
+
+def test_lanes_follow_cpu_affinity(cli):
+    pictures(cli, 4)
+    one_core = {min(os.sched_getaffinity(0))}
+    done = subprocess.run(
+        [JITSVC, "run", "-d", "cpu", "in", "-o", "out/", "--profile"],
+        cwd=cli.dir,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, one_core),
+    )
+    assert "over 1 lane\n" in done.stderr
