@@ -21,7 +21,7 @@ __forceinline__ void set_pixel(tile &t, int i, float4 p)
 /* Converts items 0..count-1: `Step` at a time by several(i) where avx2.cuh has that, and the rest
  * by one(i). `volatile` keeps the compiler from spending time on vectorising so short a rest. */
 template <class Format, int Step, class Several, class One>
-__forceinline__ void convert(long count, const Several &several, const One &one)
+__forceinline__ void convert_run(long count, const Several &several, const One &one)
 {
     if constexpr (avx2::handles<Format>) {
         long i = 0;
@@ -40,7 +40,7 @@ template <class Format>
 __noinline__ void decode_planes(const typename Format::sample *__restrict__ from, long count,
                                 tile &__restrict__ t, long first)
 {
-    convert<Format, 8>(
+    convert_run<Format, 8>(
         count, [&](auto fast, long i) { fast.decode(from + i * Format::channels, t, first + i); },
         [&](long i) { set_pixel(t, first + i, Format::decode(from + i * Format::channels)); });
 }
@@ -49,7 +49,7 @@ template <class Format>
 __noinline__ void encode_planes(const tile &__restrict__ t, long count,
                                 typename Format::sample *__restrict__ to)
 {
-    convert<Format, 8>(
+    convert_run<Format, 8>(
         count, [&](auto fast, long i) { fast.encode(t, i, to + i * Format::channels); },
         [&](long i) { Format::encode(pixel_at(t, i), to + i * Format::channels); });
 }
@@ -58,7 +58,7 @@ template <class Format>
 __noinline__ void decode_flat(const typename Format::sample *__restrict__ from, long count,
                               float *__restrict__ to)
 {
-    convert<Format, 16>(
+    convert_run<Format, 16>(
         count, [&](auto fast, long i) { fast.decode(from + i, to + i); },
         [&](long i) { to[i] = Format::template to_float<!Format::native>(from[i]); });
 }
@@ -67,7 +67,7 @@ template <class Format>
 __noinline__ void encode_flat(const float *__restrict__ from, long count,
                               typename Format::sample *__restrict__ to)
 {
-    convert<Format, 32>(
+    convert_run<Format, 32>(
         count, [&](auto fast, long i) { fast.encode(from + i, to + i); },
         [&](long i) { to[i] = Format::template from_float<!Format::native>(from[i]); });
 }
