@@ -69,7 +69,7 @@ const char builtin_names[] =
     " ";
 /* clang-format on */
 
-const char supplied_headers[] =
+static const char supplied_headers[] =
     " assert.h float.h inttypes.h limits.h math.h stdbool.h stddef.h stdint.h stdio.h stdlib.h"
     " string.h cassert cfloat cinttypes climits cmath cstddef cstdint cstdio cstdlib cstring"
     " initializer_list new builtin_types.h cuComplex.h cuda.h cuda_runtime.h cuda_runtime_api.h"
@@ -84,4 +84,31 @@ bool toolchain_is_builtin(const char *name)
 bool toolchain_supplies_header(const char *name)
 {
     return word_listed(supplied_headers, name, strlen(name));
+}
+
+static bool names_header(const char *text, const char *name)
+{
+    for (const char *at = text; (at = strstr(at, name)); at++)
+        if (at > text && strchr("<\"", at[-1]))
+            return true;
+    return false;
+}
+
+/* CUB 2.3 has a "climits" of its own, which an empty one must not hide without need. */
+source_file *unit_includes(const unit_source *unit, arena *memory, size_t *count)
+{
+    source_file *files = NULL;
+    *count = 0;
+    for (size_t i = 0; i < embedded_file_count; i++)
+        *PUSH(memory, files, *count) = embedded_files[i];
+    for (size_t i = 0; i < unit->header_count; i++)
+        *PUSH(memory, files, *count) = unit->headers[i];
+    for (char *rest = arena_string(memory, supplied_headers), *name; (name = strsep(&rest, " "));) {
+        bool named = *name && names_header(unit->main.text, name);
+        for (size_t i = 0; *name && i < unit->header_count && !named; i++)
+            named = names_header(unit->headers[i].text, name);
+        if (named)
+            *PUSH(memory, files, *count) = (source_file){name, ""};
+    }
+    return files;
 }

@@ -3,6 +3,7 @@
 #define BACKEND_COMMON_H
 
 #include "backend/toolchain.h"
+#include "base/memory.h"
 
 enum { ALLOC_ALIGN_BYTES = 256, ALLOC_SLACK_BYTES = 64, LAUNCH_MAX_ARGS_BYTES = 32764 };
 
@@ -30,7 +31,11 @@ char *program_find(const char *name);
 
 /* Each list is names with a space before and after every one. */
 bool word_listed(const char *list, const char *word, size_t length);
-extern const char builtin_names[], supplied_headers[];
+extern const char builtin_names[];
+
+/* All that a unit can include: the embedded files, its own headers, and an empty file for each
+ * header that it names and the prelude stands in for. */
+source_file *unit_includes(const unit_source *unit, arena *memory, size_t *count);
 
 device *cpu_device_open(void);
 jitsvc_status cpu_toolchain_open(toolchain **out, jitsvc_error *err);

@@ -48,10 +48,11 @@ static void build_module(bench *b)
     const source_file header = {"triple.cuh", "#define TRIPLE(v) (3 * (v))"};
     const unit_source units[] = {
         {{"backend.cu", text.data}, NULL, 0},
-        {{"other.cu", "#include \"jitsvc/prelude.cuh\"\n#include \"triple.cuh\"\n"
-                      "extern \"C\" {\n__constant__ unsigned shared_constant[2];\n"
-                      "__device__ unsigned shared_counter = 5;\n"
-                      "__device__ unsigned gamma(unsigned v) { return TRIPLE(v) + threadIdx.x; }\n}"},
+        {{"other.cu",
+          "#include \"jitsvc/prelude.cuh\"\n#include \"triple.cuh\"\n"
+          "extern \"C\" {\n__constant__ unsigned shared_constant[2];\n"
+          "__device__ unsigned shared_counter = 5;\n"
+          "__device__ unsigned gamma(unsigned v) { return TRIPLE(v) + threadIdx.x; }\n}"},
          &header,
          1}};
     toolchain *tools;
@@ -108,7 +109,7 @@ static bench *bench_of(bench *b)
 /* Runs a kernel on `given`, leaving its zeroed output in `got`. */
 static jitsvc_status run(bench *b, const char *name, launch_desc launch, long long n)
 {
-    job args = {b->out, strcmp(name, "use_other_unit") == 0 ? NULL : b->in, n};
+    job args = {b->out, b->in, n};
     launch.args = &args;
     launch.args_bytes = sizeof args;
     assert_ok(b->ops->kernel(b->dev, b->module, name, &launch.kernel, &err), err);
@@ -136,7 +137,8 @@ static void every_thread_runs_once(void **state)
     for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
         const launch_desc *s = &shapes[i / 2];
         assert_ok(run(b, "number_threads", *s, i % 2), err);
-        size_t count = s->grid[0] * s->grid[1] * s->grid[2] * s->block[0] * s->block[1] * s->block[2];
+        size_t count =
+            s->grid[0] * s->grid[1] * s->grid[2] * s->block[0] * s->block[1] * s->block[2];
         for (size_t k = 0; k < WORDS; k++)
             assert_int_equal(got[k], k < count ? k + 1 : 0);
     }
@@ -231,7 +233,7 @@ static void atomics_lose_nothing(void **state)
         least = (int32_t)given[i] < least ? (int32_t)given[i] : least;
         parity ^= given[i];
     }
-    const uint32_t want[] = {sum, sum >> 32, most, least, parity, 0x45480000 /* 3200.0f */,
+    const uint32_t want[] = {sum,          sum >> 32, most, least, parity, 0x45480000 /* 3200.0f */,
                              COUNT % 1000, 2 * COUNT};
     assert_memory_equal(got, want, sizeof want);
 }
@@ -292,7 +294,8 @@ static void limits_are_named(void **state)
     void *memory;
     assert_fails(b->ops->alloc(b->dev, (size_t)1 << 50, &memory, &err), err, JITSVC_ERR_MEMORY,
                  "1073741824 MiB needed");
-    assert_fails(b->ops->alloc(b->dev, SIZE_MAX, &memory, &err), err, JITSVC_ERR_MEMORY, "MiB free");
+    assert_fails(b->ops->alloc(b->dev, SIZE_MAX, &memory, &err), err, JITSVC_ERR_MEMORY,
+                 "MiB free");
 }
 
 /* Each call has a queue of its own, on whichever thread picks it up. */
@@ -386,10 +389,12 @@ static void fft_matches_its_definition(void **state)
         int rank;
         unsigned axes;
         int64_t shape[5];
-    } cases[] = {{1, 1, {1}},          {1, 1, {1024}},       {1, 1, {10007}},
-                 {2, 3, {37, 20}},     {2, 1, {41, 19}},     {2, 2, {0, 8}},
-                 {3, 7, {4, 6, 5}},    {3, 2, {9, 16, 3}},   {3, 2, {2, 7, 11}},
-                 {3, 5, {6, 5, 4}},    {3, 3, {8, 5, 3}},    {3, 7, {5, 1, 6}},
+    } cases[] = {{1, 1, {1}},           {1, 1, {1024}},
+                 {1, 1, {10007}},       {2, 3, {37, 20}},
+                 {2, 1, {41, 19}},      {2, 2, {0, 8}},
+                 {3, 7, {4, 6, 5}},     {3, 2, {9, 16, 3}},
+                 {3, 2, {2, 7, 11}},    {3, 5, {6, 5, 4}},
+                 {3, 3, {8, 5, 3}},     {3, 7, {5, 1, 6}},
                  {4, 15, {2, 3, 4, 5}}, {5, 0x16, {3, 4, 5, 2, 6}}};
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++)
         check_fft(b, (fft_desc){.rank = cases[i / 2].rank,
@@ -452,19 +457,21 @@ static void gpu_faults_need_a_new_process(void **state)
 static void bad_device_lists_are_refused(void **state)
 {
     (void)state;
-    static const char *const specs[] = {"",        "gpu",      "cuda:",    "cuda:-1",  "cuda:0x",
-                                        "cpu,",    "cpu,cuda", "auto,cpu", "cuda:99999999999"};
+    static const char *const specs[] = {
+        "",     "gpu",      "cuda:",    "cuda:-1",         "cuda:0x",
+        "cpu,", "cpu,cuda", "auto,cpu", "cuda:99999999999"};
     device **devices;
     size_t count;
     for (size_t i = 0; i < COUNT_OF(specs); i++)
         assert_fails(devices_open(specs[i], &devices, &count, NULL, &err), err, JITSVC_ERR_USAGE,
                      "expected");
-    assert_fails(devices_open("cuda:999", &devices, &count, NULL, &err), err, JITSVC_ERR_DEVICE, "");
+    assert_fails(devices_open("cuda:999", &devices, &count, NULL, &err), err, JITSVC_ERR_DEVICE,
+                 "");
 }
 
 #define CASE(test, b)                                                                              \
     {                                                                                              \
-        #test " " #b, test, NULL, NULL, &(b)                                                       \
+#test " " #b, test, NULL, NULL, &(b)                                                       \
     }
 #define BOTH(test) CASE(test, on_cpu), CASE(test, on_gpu)
 

@@ -34,16 +34,16 @@ static jitsvc_status compile(toolchain *tools, const char *text)
 
 static void errors_name_the_plugins_file_and_line(void **state)
 {
-    assert_fails(compile(tools_of(state), PLUGIN "\n__device__ int f() { return missing; }\n}"), err,
-                 JITSVC_ERR_PLUGIN, "missing");
+    assert_fails(compile(tools_of(state), PLUGIN "\n__device__ int f() { return missing; }\n}"),
+                 err, JITSVC_ERR_PLUGIN, "missing");
     const char *start = "my plugins/a.cu:2: error: ";
     assert_memory_equal(err.message, start, strlen(start));
 }
 
 static void only_supplied_headers_are_found(void **state)
 {
-    assert_fails(compile(tools_of(state), PRELUDE "#include <math.h>\n#include <sys/mman.h>\n"), err,
-                 JITSVC_ERR_PLUGIN, "unit.cu:3: ");
+    assert_fails(compile(tools_of(state), PRELUDE "#include <math.h>\n#include <sys/mman.h>\n"),
+                 err, JITSVC_ERR_PLUGIN, "unit.cu:3: ");
     assert_true(toolchain_supplies_header("cstdint") && !toolchain_supplies_header("stdint"));
 }
 
@@ -75,14 +75,14 @@ static char letter_of(const strbuf *list, const char *name)
 static void symbols_are_listed(void **state)
 {
     toolchain *tools = tools_of(state);
-    const char *text =
-        PLUGIN "extern \"C\" { extern __constant__ float nobodys; __device__ float elsewhere(); }\n"
-               "__constant__ float visible[2]; static __constant__ float hidden[2];\n"
-               "extern \"C\" __device__ float exported(int i) {\n"
-               "    static __device__ float inner; extern __shared__ float dynamic[];\n"
-               "    printf(\"%d\", i); __syncthreads(); assert(i);\n"
-               "    return nobodys + elsewhere() + hidden[i] + inner++ + sinf(dynamic[threadIdx.x]);\n"
-               "}}";
+    const char *text = PLUGIN
+        "extern \"C\" { extern __constant__ float nobodys; __device__ float elsewhere(); }\n"
+        "__constant__ float visible[2]; static __constant__ float hidden[2];\n"
+        "extern \"C\" __device__ float exported(int i) {\n"
+        "    static __device__ float inner; extern __shared__ float dynamic[];\n"
+        "    printf(\"%d\", i); __syncthreads(); assert(i);\n"
+        "    return nobodys + elsewhere() + hidden[i] + inner++ + sinf(dynamic[threadIdx.x]);\n"
+        "}}";
     static const struct {
         const char *name;
         char letter;
@@ -101,10 +101,10 @@ static void links_keep_only_what_is_asked_for(void **state)
     toolchain *tools = tools_of(state);
     assert_ok(compile(tools, PRELUDE "extern \"C\" __device__ void absent();\n"
                                      "using floats = float *;\n"
-"__device__ void fine(const floats &p) { *p *= p[1]; }\n"
+                                     "__device__ void fine(const floats &p) { *p *= p[1]; }\n"
                                      "__device__ void broken(const int &) { absent(); }\n"
                                      "JITSVC_KERNEL(wanted, __launch_bounds__(64), floats, fine)\n"
-                                     "JITSVC_KERNEL(dropped, , int, broken)" ),
+                                     "JITSVC_KERNEL(dropped, , int, broken)"),
               err);
     const strbuf twice[] = {object, object};
     const char *kernel = "wanted";
@@ -113,13 +113,16 @@ static void links_keep_only_what_is_asked_for(void **state)
     assert_ok(tools->ops->link(tools, &link, &code, &ptx, &err), err);
     assert_null(memmem(code.data, code.size, "dropped", 7));
     assert_null(memmem(code.data, code.size, ".entry", 6));
-    assert_true(tools == cpu || (strstr(ptx.data, "mul.rn.f32") && strstr(ptx.data, ".maxntid 64")));
+    assert_true(tools == cpu ||
+                (strstr(ptx.data, "mul.rn.f32") && strstr(ptx.data, ".maxntid 64")));
     strbuf_free(&ptx);
     link.object_count = 2;
-    assert_fails(tools->ops->link(tools, &link, &code, NULL, &err), err, JITSVC_ERR_PLUGIN, "multipl");
+    assert_fails(tools->ops->link(tools, &link, &code, NULL, &err), err, JITSVC_ERR_PLUGIN,
+                 "multipl");
     link.object_count = 1;
     kernel = "dropped";
-    assert_fails(tools->ops->link(tools, &link, &code, NULL, &err), err, JITSVC_ERR_PLUGIN, "absent");
+    assert_fails(tools->ops->link(tools, &link, &code, NULL, &err), err, JITSVC_ERR_PLUGIN,
+                 "absent");
     assert_null(strchr(tools->identity, '/'));
 }
 
@@ -128,7 +131,8 @@ static void gpu_only_code_says_so_on_the_cpu(void **state)
     static const char *const cases[][2] = {
         {PLUGIN "void f() { asm volatile(\"ret\"); }}", "a.cu:1: error: asm is GPU-only"},
         {PLUGIN "\n__half h;}", "a.cu:2: error: __half is GPU-only"},
-        {PLUGIN "float f(cudaTextureObject_t t);}", "a.cu:1: error: cudaTextureObject_t is GPU-only"},
+        {PLUGIN "float f(cudaTextureObject_t t);}",
+         "a.cu:1: error: cudaTextureObject_t is GPU-only"},
         {PLUGIN "namespace cg = cooperative_groups;}", "a.cu:1: error: cooperative_groups is GPU"},
         {PLUGIN "using R = cub::WarpReduce<int>;}", "a.cu:1: error: cub is GPU-only"},
         {PLUGIN "#include <cub/cub.cuh>\n}", "a.cu:1: error: cub/cub.cuh is GPU-only"},
@@ -198,7 +202,8 @@ static void nvrtc_is_found_in_each_kind_of_install(void **state)
         setenv("JITSVC_CUDA_DIR", scratch_path(arena_format(&memory, "[%zu]", i)), 1);
         toolchain *tools;
         jitsvc_status status = toolchain_open(BACKEND_CUDA, 90, &tools, &err);
-        assert_non_null(strstr(status == JITSVC_OK ? tools->identity : err.message, cases[i].outcome));
+        assert_non_null(
+            strstr(status == JITSVC_OK ? tools->identity : err.message, cases[i].outcome));
         if (tools)
             tools->ops->close(tools);
     }
@@ -210,7 +215,8 @@ static void a_missing_or_broken_compiler_is_not_the_plugins_fault(void **state)
     (void)state;
     toolchain *tools;
     setenv("JITSVC_CXX", "no-such-compiler", 1);
-    assert_fails(toolchain_open(BACKEND_CPU, 0, &tools, &err), err, JITSVC_ERR_DEVICE, "JITSVC_CXX");
+    assert_fails(toolchain_open(BACKEND_CPU, 0, &tools, &err), err, JITSVC_ERR_DEVICE,
+                 "JITSVC_CXX");
     setenv("JITSVC_CXX", "false", 1);
     assert_ok(toolchain_open(BACKEND_CPU, 0, &tools, &err), err);
     assert_fails(compile(tools, PRELUDE), err, JITSVC_ERR_DEVICE, "the C++ compiler failed");
@@ -219,19 +225,16 @@ static void a_missing_or_broken_compiler_is_not_the_plugins_fault(void **state)
 
 #define CASE(test, tools)                                                                          \
     {                                                                                              \
-        #test " " #tools, test, NULL, NULL, (void *)&(tools)                                       \
+#test " " #tools, test, NULL, NULL, (void *)&(tools)                                       \
     }
 #define BOTH(test) CASE(test, cpu), CASE(test, cuda)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        BOTH(errors_name_the_plugins_file_and_line),
-        BOTH(only_supplied_headers_are_found),
-        BOTH(every_builtin_is_declared),
-        BOTH(symbols_are_listed),
-        BOTH(links_keep_only_what_is_asked_for),
-        CASE(gpu_only_code_says_so_on_the_cpu, cpu),
+        BOTH(errors_name_the_plugins_file_and_line), BOTH(only_supplied_headers_are_found),
+        BOTH(every_builtin_is_declared), BOTH(symbols_are_listed),
+        BOTH(links_keep_only_what_is_asked_for), CASE(gpu_only_code_says_so_on_the_cpu, cpu),
         CASE(pixel_loops_vectorise_on_the_cpu, cpu),
         CASE(cuda_headers_compile_after_the_prelude, cuda),
         CASE(unknown_architectures_are_refused, cuda),

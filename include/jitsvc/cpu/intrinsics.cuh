@@ -1,4 +1,5 @@
-/* CUDA's scalar intrinsics. Those that trade accuracy for speed on a GPU are accurate here. */
+/* CUDA's scalar intrinsics. Those that trade accuracy for speed on a GPU are accurate here, but for
+ * __powf. */
 #pragma once
 #include "jitsvc/cpu/math.cuh"
 
@@ -42,6 +43,31 @@ __forceinline__ Integer to_integer(Real x)
     return x != x ? nan : whole >= (Real)highest ? highest : inside;
 }
 
+/* Splits off the exponent, which leaves sqrt(1/2)..sqrt(2) to the series of atanh. */
+__forceinline__ float quick_log2(float x)
+{
+    bool tiny = x < 0x1p-126f;
+    int bits = __builtin_bit_cast(int, tiny ? x * 0x1p24f : x) & 0x7fffffff;
+    int exponent = (bits - 0x3f3504f3) >> 23;
+    float rest = __builtin_bit_cast(float, bits - (exponent << 23));
+    float t = (rest - 1) / (rest + 1), tt = t * t;
+    float series = 2.88539008f + tt * (0.961796694f + tt * (0.577078016f + tt * 0.412198583f));
+    float finite = (float)exponent - (tiny ? 24.0f : 0.0f) + t * series;
+    float special = x == 0 ? -INFINITY : x > 0 ? INFINITY : NAN;
+    return (x > 0) & (x < INFINITY) ? finite : special;
+}
+
+/* A fit of 2^f for f in -1/2..1/2, scaled. Below about 2^-126 the result is 0. */
+__forceinline__ float quick_exp2(float x)
+{
+    x = x < -127 ? -127 : x;
+    x = x > 128 ? 128 : x;
+    float shifted = x + (0x1.8p23f + 127), f = x - (shifted - (0x1.8p23f + 127));
+    float high_terms = 0.0555089306f + f * (0.00967170722f + f * 0.00132186773f);
+    float fit = 1 + f * (0.693146856f + f * (0.240222379f + f * high_terms));
+    return fit * __builtin_bit_cast(float, __builtin_bit_cast(unsigned, shifted) << 23);
+}
+
 } // namespace jitsvc::cpu
 
 JITSVC_RETURNS(float __saturatef(float x), fminf(fmaxf(x, 0.0f), 1.0f))
@@ -51,7 +77,9 @@ JITSVC_RETURNS(float __exp10f(float x), exp10f(x))
 JITSVC_RETURNS(float __logf(float x), logf(x))
 JITSVC_RETURNS(float __log2f(float x), log2f(x))
 JITSVC_RETURNS(float __log10f(float x), log10f(x))
-JITSVC_RETURNS(float __powf(float x, float y), powf(x, y))
+/* CUDA's own definition, and about as accurate: libmvec's powf takes several times as long. */
+JITSVC_RETURNS(float __powf(float x, float y),
+               jitsvc::cpu::quick_exp2(y *jitsvc::cpu::quick_log2(x)))
 JITSVC_RETURNS(float __sinf(float x), sinf(x))
 JITSVC_RETURNS(float __cosf(float x), cosf(x))
 JITSVC_RETURNS(float __tanf(float x), tanf(x))

@@ -41,15 +41,6 @@ typedef struct {
     char *program, *options, *identity;
 } cpu_toolchain;
 
-static jitsvc_status put_files(workshop *w, const source_file *files, size_t count,
-                               jitsvc_error *err)
-{
-    jitsvc_status status = JITSVC_OK;
-    for (size_t i = 0; i < count && status == JITSVC_OK; i++)
-        status = workshop_put(w, files[i].name, files[i].text, strlen(files[i].text), err);
-    return status;
-}
-
 static jitsvc_status put_unit(workshop *w, const unit_source *unit, jitsvc_error *err)
 {
     strbuf text = {0};
@@ -59,14 +50,10 @@ static jitsvc_status put_unit(workshop *w, const unit_source *unit, jitsvc_error
     strbuf_printf(&text, "\"\n%s\n", unit->main.text);
     jitsvc_status status = workshop_put(w, MAIN_NAME, text.data, text.size, err);
     strbuf_free(&text);
-    if (status == JITSVC_OK)
-        status = put_files(w, embedded_files, embedded_file_count, err);
-    if (status == JITSVC_OK)
-        status = put_files(w, unit->headers, unit->header_count, err);
-    char *names = arena_string(&w->memory, supplied_headers);
-    for (char *name; status == JITSVC_OK && (name = strsep(&names, " "));)
-        if (*name)
-            status = workshop_put(w, name, "", 0, err);
+    size_t count;
+    const source_file *files = unit_includes(unit, &w->memory, &count);
+    for (size_t i = 0; i < count && status == JITSVC_OK; i++)
+        status = workshop_put(w, files[i].name, files[i].text, strlen(files[i].text), err);
     return status;
 }
 

@@ -176,14 +176,11 @@ static int create_program(const nvrtc_api *nvrtc, const unit_source *unit, arena
                           void **out)
 {
     text_list names = {.memory = memory}, texts = {.memory = memory};
-    add_words(&names, supplied_headers);
-    while (texts.count < names.count)
-        add_text(&texts, "");
-    for (size_t i = 0; i < embedded_file_count + unit->header_count; i++) {
-        const source_file *file =
-            i < embedded_file_count ? &embedded_files[i] : &unit->headers[i - embedded_file_count];
-        add_text(&names, file->name);
-        add_text(&texts, file->text);
+    size_t count;
+    const source_file *files = unit_includes(unit, memory, &count);
+    for (size_t i = 0; i < count; i++) {
+        add_text(&names, files[i].name);
+        add_text(&texts, files[i].text);
     }
     return nvrtc->create(out, unit->main.text, unit->main.name, (int)names.count, texts.items,
                          names.items);

@@ -37,10 +37,9 @@ KERNEL(number_threads)
     a.out[rank_in_grid()] += rank_in_grid() + 1;
 }
 
-/* `in` is unknown to the optimiser, so that the call really goes through the pointer. */
 KERNEL(use_other_unit)
 {
-    unsigned (*function)(unsigned) = a.in ? nullptr : gamma;
+    unsigned (*volatile function)(unsigned) = gamma;
     a.out[threadIdx.x] = function(shared_constant[1]);
     atomicAdd(&shared_counter, 1);
 }
@@ -163,12 +162,15 @@ KERNEL(check_intrinsics)
     EXPECT(__byte_perm(u + 0x33221100, 0x77665544, 0x7140) == 0x77114400);
     EXPECT(__funnelshift_r(u + 0x89abcdef, 0x01234567, 40) == 0x6789abcd);
     EXPECT(__funnelshift_lc(u + 0x89abcdef, 0x01234567, 40) == 0x89abcdef);
-    EXPECT(__dp4a(u + 0x01020304, 0xff010101, 1u) == 265 && __dp4a((int)u - 1, 0x01010101, 0) == -4);
+    EXPECT(__dp4a(u + 0x01020304, 0xff010101, 1u) == 265 &&
+           __dp4a((int)u - 1, 0x01010101, 0) == -4);
     EXPECT(__vaddus4(u + 0xf0100001, 0x20100001) == 0xff200002);
     EXPECT(__vcmpgtu2(u + 0x00050001, 0x00020003) == 0xffff0000);
     EXPECT(__vsadu4(u + 0x0a000300, 0x00040100) == 16 && __vimin3_u16x2(u + 9, 0x10004, 7) == 4);
     EXPECT(std::abs(std::pow(f + 2, 0.5) - M_SQRT2) < 1e-15 && sqrt(u + 16) == 4);
     EXPECT(fabsf(erfinvf(erff(f + 0.75f)) - 0.75f) < 1e-6f && CUDART_PI_F == (float)M_PI);
+    EXPECT(fabsf(__powf(f + 0.3f, 2.4f) - 0.05560208f) < 2e-7f && __powf(f, 0.5f) == 0);
+    EXPECT(__powf(f + 1, 2.2f) == 1 && isnan(__powf(f - 1, 2)) && isinf(__powf(1 / f, 2)));
     cuComplex quotient = cuCdivf(make_cuComplex(f - 5, 10), make_cuComplex(3, 4));
     EXPECT(cuCabsf(cuCsubf(quotient, make_cuComplex(1, 2))) < 1e-6f);
     static_assert(alignof(float4) == 16 && alignof(uchar4) == 4 && sizeof(short3) == 6);

@@ -1,0 +1,33 @@
+/* What the stand-in libraries share. */
+#ifndef STANDIN_H
+#define STANDIN_H
+
+#include "base/hash.h"
+#include "base/memory.h"
+
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#pragma GCC diagnostic ignored "-Wmissing-prototypes" /* the prototypes are NVIDIA's */
+
+static inline bool is_cubin(const void *code)
+{
+    return strncmp(code, ELFMAG, SELFMAG) == 0;
+}
+
+/* The driver is not told a module's size. A cubin's sections all lie before their table. */
+static inline size_t code_bytes(const void *code)
+{
+    return is_cubin(code) ? ((const Elf64_Ehdr *)code)->e_shoff : strlen(code);
+}
+
+/* Where the PTX, or its translation, for this code is kept. The caller frees the path. */
+static inline char *module_path(const void *code, const char *extension)
+{
+    return mem_format("%s/%s.%s", getenv("STANDIN_MODULES"),
+                      digest_hex(hash_bytes(code, code_bytes(code))).text, extension);
+}
+
+#endif
