@@ -46,10 +46,11 @@ EXPORT int cufftSetStream(int plan, void *stream)
     return usable(plan) ? 0 : INVALID_PLAN;
 }
 
-EXPORT int cufftMakePlanMany64(int plan, int rank, const long long *sizes, const long long *in_sizes,
-                               long long stride, long long distance, const long long *out_sizes,
-                               long long out_stride, long long out_distance, int type,
-                               long long batch, size_t *work_bytes)
+EXPORT int cufftMakePlanMany64(int plan, int rank, const long long *sizes,
+                               const long long *in_sizes, long long stride, long long distance,
+                               const long long *out_sizes, long long out_stride,
+                               long long out_distance, int type, long long batch,
+                               size_t *work_bytes)
 {
     if (rank > 3 || type != 0x29 || in_sizes != sizes || out_sizes != sizes ||
         out_stride != stride || out_distance != distance)

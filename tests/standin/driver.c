@@ -431,7 +431,8 @@ EXPORT int cuEventElapsedTime(float *milliseconds, object *from, object *to)
 
 static int cubin_arch(const Elf64_Ehdr *header)
 {
-    return (int)(header->e_ident[EI_ABIVERSION] >= 8 ? header->e_flags >> 8 : header->e_flags) & 255;
+    return (int)(header->e_ident[EI_ABIVERSION] >= 8 ? header->e_flags >> 8 : header->e_flags) &
+           255;
 }
 
 /* Gives the shared object that does what the code would. */
@@ -571,8 +572,12 @@ EXPORT int cuLaunchKernel(object *function, unsigned grid_x, unsigned grid_y, un
             return misuse(INVALID_CONTEXT, "a kernel was given another context's memory");
     }
     run(function,
-        (launch_desc){function->loaded, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
-                      shared_bytes, NULL, 0},
+        (launch_desc){function->loaded,
+                      {grid_x, grid_y, grid_z},
+                      {block_x, block_y, block_z},
+                      shared_bytes,
+                      NULL,
+                      0},
         parameters[0]);
     return 0;
 }

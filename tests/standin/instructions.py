@@ -168,7 +168,9 @@ class Instruction:
 
     def fill(self, template: str, ptx: str, shift: int = 0) -> str:
         """Capital letters stand for the operands' bits."""
-        sources = [f"({raw(source)} >> {shift})" if shift else raw(source) for source in self.sources]
+        sources = [
+            f"({raw(source)} >> {shift})" if shift else raw(source) for source in self.sources
+        ]
         fields = dict(zip("ABCD", sources, strict=False))
         fields |= {key.lower(): from_bits(value, ptx) for key, value in fields.items()}
         wide = c_type(ptx)[0] + str(2 * bits(ptx))
@@ -198,7 +200,11 @@ def arithmetic(i: Instruction) -> str:
     if i.type.endswith("x2"):
         low, high = (f"(u16){to_bits(i.fill(template, ptx, at), ptx)}" for at in (0, 16))
         return write(i.to, "u32", f"{low} | (u32){high} << 16")
-    return write(i.to, ptx, "!" + raw(i.sources[0]) if (i.name, ptx) == ("not", "pred") else i.fill(template, ptx))
+    return write(
+        i.to,
+        ptx,
+        "!" + raw(i.sources[0]) if (i.name, ptx) == ("not", "pred") else i.fill(template, ptx),
+    )
 
 
 def multiply(i: Instruction) -> str:
@@ -313,13 +319,19 @@ def select(i: Instruction) -> str:
 
 def dot_product(i: Instruction) -> str:
     left = i.types[0][0] + ("8" if i.name == "dp4a" else "16")
-    call = f"jitsvc::cpu::dot<{left}, {i.types[1][0]}8>({{a}}, {{b}}, {2 * ('hi' in i.flags)}, {{c}})"
+    call = (
+        f"jitsvc::cpu::dot<{left}, {i.types[1][0]}8>({{a}}, {{b}}, {2 * ('hi' in i.flags)}, {{c}})"
+    )
     return write(i.to, "u32", i.fill(call, "u32"))
 
 
 def absolute_differences(i: Instruction) -> str:
     sign = i.types[1][0] + i.name[-1]
-    call = f"__vsad{sign}({{a}}, {{b}}) + {{c}}" if "add" in i.flags else f"__vabsdiff{sign}({{a}}, {{b}})"
+    call = (
+        f"__vsad{sign}({{a}}, {{b}}) + {{c}}"
+        if "add" in i.flags
+        else f"__vabsdiff{sign}({{a}}, {{b}})"
+    )
     return write(i.to, "u32", i.fill(call, "u32"))
 
 

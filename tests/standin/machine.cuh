@@ -17,7 +17,8 @@ using f64 = double;
 using function = void(u8 *result, u8 **parameters);
 using jitsvc::cpu::fault, jitsvc::cpu::lane;
 
-/* Shared addresses are offsets into this: the static arrays of all kernels, then the dynamic one. */
+/* Shared addresses are offsets into this: the static arrays of all kernels, then the dynamic one.
+ */
 alignas(1024) static thread_local u8 shared_memory[DYNAMIC_SHARED_AT + JITSVC_CPU_SHARED_BYTES];
 static thread_local u64 shared_end;
 
@@ -87,7 +88,8 @@ static T extract(T value, u8 first, u8 count)
 
 static u64 insert(u64 field, u64 into, u8 first, u8 count)
 {
-    return first >= 64 ? into : (into & ~(low_bits(count) << first)) | (field & low_bits(count)) << first;
+    return first >= 64 ? into
+                       : (into & ~(low_bits(count) << first)) | (field & low_bits(count)) << first;
 }
 
 /* `source` is the lane that this one names, and `inside` whether it may read from there. */
@@ -127,7 +129,8 @@ static void ptx_vprintf(u8 *result, u8 **parameters)
         bool real = __builtin_strchr("eEfgG", *end);
         u64 bytes = real || *end == 's' || *end == 'p' || end[-1] == 'l' ? 8 : 4;
         next = (next + bytes - 1) / bytes * bytes;
-        real ? printf(piece, *(f64 *)next) : printf(piece, bytes == 8 ? *(u64 *)next : *(u32 *)next);
+        real ? printf(piece, *(f64 *)next)
+             : printf(piece, bytes == 8 ? *(u64 *)next : *(u32 *)next);
         next += bytes;
     }
     *(int *)result = 0;
