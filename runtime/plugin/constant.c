@@ -85,9 +85,10 @@ jitsvc_status constant_parse(arena *memory, const constant_spec *spec, const cha
     if (status != JITSVC_OK)
         return status;
     if (list.count == 0 || list.count > total || list.count % width != 0)
-        return error_at(
-            err, JITSVC_ERR_RANGE, at, "%s has %zu values, expected %zu%s", spec->name, list.count,
-            total, total == 1 && list.count == 2 ? " (decimals take a point, not a comma)" : "");
+        return error_at(err, JITSVC_ERR_RANGE, at, "%s has %zu value%s, expected %zu%s", spec->name,
+                        list.count, list.count == 1 ? "" : "s", total,
+                        total == 1 && list.count == 2 ? " (decimals take a point, not a comma)"
+                                                      : "");
     void *values = arena_copy(memory, spec->default_value, spec->bytes);
     for (size_t i = 0; i < list.count; i++)
         if (!store(spec->scalar, list.items[i], values, i))
