@@ -88,7 +88,7 @@ static row_filter choose_filter(const png_job *job, size_t y, filter_choice choi
     step = choice == CHOOSE_BY_ALL ? PROBE_BYTES : step < MIN_PROBE_STEP ? MIN_PROBE_STEP : step;
     uint64_t costs[ROW_FILTER_COUNT] = {0};
     job->loops->measure(&span, step, costs);
-    /* Paeth takes a tie, as in a row too short to measure: it is seldom much the worst. */
+    /* Ties go to Paeth, which is seldom much the worst; in flat rows to Up, which reads faster. */
     row_filter best =
         choice == CHOOSE_BY_ALL && span.bytes >= PROBE_BYTES ? ROW_FILTER_UP : ROW_FILTER_PAETH;
     for (row_filter filter = 0; filter < ROW_FILTER_COUNT; filter++)
@@ -166,8 +166,7 @@ static bool make_chunk(const png_job *job, size_t index, workspace *space, open_
     uint32_t adler = libdeflate_adler32(1, b.data, b.bytes);
     bool drawn = looks_drawn(job, index);
     if (job->small || drawn || band_is_flat(&b, bytes)) {
-        /* In busy data, such as a grey photograph stored as RGB, a deep search finds little more.
-         */
+        /* In busy data, such as a grey photograph stored as RGB, a deep search gains little. */
         int level = !drawn && bytes > b.bytes * 2 / 5 ? LEVEL_BUSY : LEVEL_FLAT;
         b = refilter_band(job, index, level, space->filtered, rival);
         size_t rival_bytes =
@@ -211,7 +210,7 @@ static void write_band(void *user, size_t unused)
     /* Claimed here, in order, so that every band that this one waits for is under way. */
     size_t index = job->claimed++;
     workspace *space = job->status == JITSVC_OK ? png_scratch_take(sizeof *space) : NULL;
-    open_chunk chunk;
+    open_chunk chunk = {0};
     bool made = space && make_chunk(job, index, space, &chunk);
 
     pthread_mutex_lock(&job->lock);
