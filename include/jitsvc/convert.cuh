@@ -9,7 +9,7 @@ struct half_bits {
     unsigned short bits;
 };
 
-namespace convert
+namespace elements
 {
 
 template <class T>
@@ -95,5 +95,5 @@ __device__ __forceinline__ void run(const word *w)
         atomicMax((unsigned long long *)w[4].pointer, (unsigned long long)misfit);
 }
 
-} // namespace convert
+} // namespace elements
 } // namespace jitsvc

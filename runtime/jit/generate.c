@@ -286,7 +286,7 @@ static void define_body(writer *w)
         strbuf_puts(&w->after, "    jitsvc::run_pixels(src, dst);\n");
         break;
     case STAGE_CONVERT:
-        strbuf_printf(&w->after, "    jitsvc::convert::run<%s, %s>(args.at);\n",
+        strbuf_printf(&w->after, "    jitsvc::elements::run<%s, %s>(args.at);\n",
                       dtype_cuda_name(call_pointer_type(c, &c->args[0])),
                       dtype_cuda_name(call_pointer_type(c, &c->args[1])));
         break;

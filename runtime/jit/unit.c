@@ -15,6 +15,7 @@ static bool needs_probe(const unit *u)
         if (u->fragments[i]->takes_function)
             return true;
     return source && (source->constant_count > 0 || source->plugin->export_count > 0 ||
+                      source->plugin->require_count > 0 ||
                       name_set_has(&source->text.outline.names, "extern"));
 }
 

@@ -42,3 +42,9 @@ def cli(tmp_path: Path):
 def each(tmp_path: Path, device):
     """The same, once for each back end."""
     return Cli(tmp_path, device)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.nvrtc)])
+def check(request, cli):
+    """The complaint of `check` about the folder p, once from each compiler."""
+    return lambda *args: cli("check", "-d", request.param, "-p", "p", *args, status=2).stderr

@@ -1,0 +1,4 @@
+extern "C" __device__ float square(float v)
+{
+    return v * v;
+}

@@ -1,0 +1,274 @@
+"""One module for all plugins, in which each keeps its own names and shares only what it says."""
+
+import re
+
+import numpy as np
+import pytest
+from harness import assert_close, from_unit, noise, to_unit
+from plugin_kit import PIXEL, ZEROS, counts, refused
+
+SITE = (
+    "[plugin]\nkind = library\n[constant global_constants]\ntype = float[4]\ndefault = 0, 0, 0, 0\n"
+)
+
+
+def pixel(name, body):
+    return f"__device__ float4 {name}(float4 p)\n{{\n    {body}\n    return p;\n}}\n"
+
+
+def test_two_plugins_read_the_constant_that_the_host_set(each):
+    each.plugin("site", SITE)
+    each.plugin("red", PIXEL, pixel("red", "p.x = global_constants[0];"))
+    each.plugin("green", PIXEL, pixel("green", "p.y = global_constants[0] + global_constants[3];"))
+    got = each.apply(ZEROS, "red", "green", options=["--const", "global_constants=8,0,0,0.5"])
+    assert (got == [8, 8.5, 0]).all()
+    assert (each.apply(ZEROS + 1, "red", "green") == [0, 0, 1]).all()
+
+
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "__constant__ float global_constants[4];",
+        "static __device__ float global_constants[4] = {1, 2, 3, 4};",
+        "extern __constant__ float global_constants[4];",
+        "namespace { __constant__ float other, global_constants[4]; }",
+        "#ifndef GUARD\n__constant__ float global_constants[4];\n#endif",
+        "#define SHARE(name) __constant__ float name[4];\nSHARE(global_constants)",
+    ],
+)
+def test_declaring_a_constant_again_names_both_places(cli, check, declaration):
+    cli.plugin("site", SITE)
+    cli.plugin("again", PIXEL, declaration + "\n" + pixel("again", "p.x = global_constants[0];"))
+    message = check()
+    assert "p/again.cu" in message and "p/site.ini:3" in message and "declared again" in message
+
+
+def test_a_constant_in_two_manifests_names_both(cli):
+    cli.plugin("site", SITE)
+    cli.plugin("twin", SITE)
+    cli.plugin("red", PIXEL, pixel("red", "p.x = global_constants[0];"))
+    message = refused(cli, "-s", "red")
+    assert "site.ini:3" in message and "twin.ini:3" in message
+
+
+@pytest.mark.parametrize("text", ["{}", "#if 1\n{}\n#endif", 'extern "C" {{ {} }}'])
+def test_an_extern_constant_that_nobody_defines_is_an_error(cli, check, text):
+    declaration = text.format("extern __constant__ float missing[2];")
+    cli.plugin("lost", PIXEL, declaration + "\n" + pixel("lost", "p.x = missing[0];"))
+    assert re.search(r"p/lost\.cu:\d: missing is declared extern, but nothing defines it", check())
+
+
+def test_edits_take_effect_and_a_warm_run_compiles_nothing(each):
+    env = {"JITSVC_CACHE_DIR": each.dir / "cache"}
+    each.save("in.npy", ZEROS)
+
+    def run(*extra):
+        done = each.run("in.npy", "-p", "p", *extra, "--profile", "-o", "out.npy", env=env)
+        return list(each.load("out.npy")[0, 0]), counts(done)
+
+    manifest = PIXEL + "[param blue]\ntype = float\ndefault = 0\n"
+    source = '#include "sub/a.h"\n__device__ float4 fresh(float4 p, float b) {{ return {{RED, {}, b, 1}}; }}'
+    each.plugin("fresh", manifest, source.format(2))
+    each.write("p/sub/a.h", '#pragma once\n#include "b.h"\n')
+    each.write("p/sub/b.h", '#include "a.h"\n#define RED 1\n')
+    assert run("-s", "fresh") == ([1, 2, 0], (2, 1, 1))
+    assert run("-s", "fresh:blue=5") == ([1, 2, 5], (0, 0, 1))
+    each.write("p/sub/b.h", "#define RED 3\n")
+    assert run("-s", "fresh")[0] == [3, 2, 0]
+    each.write("p/fresh.cu", source.format(4))
+    assert run("-s", "fresh")[0] == [3, 4, 0]
+
+    (each.dir / "p").rename(each.dir / "moved")
+    env |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": each.dir / "loaded"}
+    done = each.run("in.npy", "-p", "moved", "-s", "fresh", "--profile", "-o", "out.npy", env=env)
+    loaded = "".join(path.read_text() for path in each.dir.glob("loaded.*"))
+    assert counts(done) == (0, 0, 1)
+    assert "libtiff" in loaded and not re.search("nvrtc|nvJitLink|cufft|cc1plus", loaded)
+
+
+def test_a_warm_run_of_mixed_formats_loads_one_module_in_any_order(each):
+    env = {"JITSVC_CACHE_DIR": each.dir / "cache"}
+    names = [each.save(f"{c}.npy", noise(3, 3, c)) for c in (1, 3, 4)]
+    each.run(*names, "-j1", "-s", "invert", "-o", "a/", env=env)
+    for name in names:
+        (each.dir / name).rename(each.dir / f"x{9 - int(name[0])}.npy")
+    done = each.run("x*.npy", "-j1", "-s", "invert", "--profile", "-o", "b/", env=env)
+    assert counts(done) == (0, 0, 1)
+
+
+def test_plugins_with_the_same_private_names_work_together(each):
+    for name, amount in (("one", 1), ("two", 10)):
+        each.write(f"p/{name}/local.h", f"#pragma once\n#define FROM_HEADER {amount}\n")
+        each.plugin(
+            name,
+            "[plugin]\nkind = kernel\n[input src]\ntype = image\n[output dst]\ntype = image\n"
+            "[pass go]\nkernel = kernel\nblock = 4, 4\ncover = w, h\nargs = src, dst\n",
+            f"""
+            #include "local.h"
+            #include <stdint.h>
+            #define AMOUNT {amount}
+            #define args these words belong to the plugin
+            #define word {amount}
+            struct Thing {{ float v = {amount}; }};
+            __constant__ float table[1] = {{{amount}}};
+            __device__ float helper() {{ return {amount}; }}
+            extern "C" __device__ __noinline__ float c_helper() {{ return {amount}; }}
+            __global__ void kernel(auto src, auto dst)
+            {{
+                int x = threadIdx.x, y = threadIdx.y;
+                float4 p = src.at(x, y);
+                p.x += AMOUNT + FROM_HEADER + Thing().v + table[0] + ::helper() + c_helper();
+                dst.put(x, y, p);
+            }}
+            """,
+            folder=f"p/{name}",
+        )
+    assert (each.apply(ZEROS, "one", "two") == [66, 0, 0]).all()
+
+
+def test_overloads_and_names_of_built_ins_hide_nothing(each):
+    each.plugin(
+        "max",
+        PIXEL,
+        """
+        #include <math.h>
+        #include <float.h>
+        __device__ unsigned char max(unsigned char a, unsigned char b) { return a > b ? a : b; }
+        __device__ float4 operator*(float4 a, float k) { return {a.x * k, a.y * k, a.z * k, a.w}; }
+        __device__ float4 max(float4 p)
+        {
+            return make_float4(max(0.25f, 0.75f), (float)M_PI, FLT_MAX < INFINITY, 1) * 2.0f;
+        }
+        """,
+    )
+    assert_close(each.apply(ZEROS, "max")[0, 0], np.float32([1.5, 2 * np.pi, 2]))
+
+
+def test_a_broken_plugin_stops_only_its_own_pipelines(each):
+    each.plugin("broken", PIXEL, "// one\n" + pixel("broken", "p.x = undeclared;"))
+    each.plugin("bad_header", PIXEL, '#include "inner/bad.h"\n' + pixel("bad_header", ""))
+    each.write("p/inner/bad.h", "// one\n// two\nnot C at all;\n")
+    each.plugin("bad_manifest", "[plugin]\nkind = pixle\n", "")
+    assert re.search(r"p/broken\.cu:4:.*undeclared", refused(each, "-s", "invert", "-s", "broken"))
+    assert "p/inner/bad.h:3:" in refused(each, "-s", "bad_header")
+    assert (each.apply(ZEROS, "invert") == 1).all()
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("//\n__device__ float4 odd(float4 p, int k) { return p; }", "odd.cu:2: the signature"),
+        ("__device__ float4 odd(float4 p, double k) { return p; }", "double k"),
+        ("__device__ float4 odd(float4 p) { return p; }", "odd.cu:1: the signature"),
+        ("__device__ float odd(float4 p, float k) { return k; }", "odd.cu:1: the signature"),
+        ("__device__ float4 even(float4 p, float k) { return p; }", "has no matching function odd"),
+    ],
+)
+def test_a_signature_that_disagrees_shows_both(cli, check, source, expected):
+    cli.plugin("odd", PIXEL + "[param k]\ntype = float\ndefault = 1\n", source)
+    message = check()
+    assert expected in message and "expected `__device__ float4 odd(float4 p, float k)`" in message
+
+
+def test_a_missing_header_is_named_only_where_it_is_reached(cli, check):
+    source = '#if 0\n#include "never.h"\n#endif\n#include "absent.h"\n' + pixel("lacks", "")
+    cli.plugin("lacks", PIXEL, source)
+    message = check()
+    assert re.search(r"p/lacks\.cu:4:.*absent\.h", message) and "never.h" not in message
+
+
+def test_includes_may_nest_only_so_deep(cli):
+    for i in range(80):
+        cli.write(f"p/h{i}.h", f'#include "h{i + 1}.h"\n')
+    cli.plugin("deep", PIXEL, '#include "h0.h"\n' + pixel("deep", ""))
+    assert "nested 64 deep" in refused(cli, "-s", "deep")
+
+
+def test_a_source_from_notepad_compiles(cli):
+    cli.plugin("wide", PIXEL)
+    text = "#define TWO \\\n 2\n// é\n" + pixel("wide", "p.x = TWO;")
+    (cli.dir / "p/wide.cu").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    assert (cli.apply(ZEROS, "wide") == [2, 0, 0]).all()
+
+
+def test_every_kind_of_parameter_arrives(each):
+    each.plugin(
+        "all",
+        PIXEL + "[param f]\ntype = float\n[param i]\ntype = int\n[param b]\ntype = bool\n"
+        "[param v2]\ntype = float2\n[param v3]\ntype = float3\n[param v4]\ntype = float4\n"
+        "[param e]\ntype = enum\nchoices = no, yes, maybe\n[param list]\ntype = float[]\n"
+        "[param n]\ntype = int\nconstant = true\n[param k]\ntype = float\nconstant = true\n"
+        "[param k3]\ntype = float3\nconstant = true\n[param ks]\ntype = float[]\nconstant = true\n"
+        "[param code]\ntype = code\narguments = float v\n",
+        """
+        __device__ float4 all(float4 p, float f, int i, bool b, float2 v2, const float3 &v3, float4 v4,
+                              int e, const float *list, int count, auto n, float k, float3 k3,
+                              const float *ks, int ks_count, auto code)
+        {
+            char sized[decltype(n)::value];
+            float seen[] = {f, (float)i, (float)b, v2.y, v3.z, v4.w, (float)e, list[count - 1],
+                            (float)sizeof sized, k, k3.y, ks[ks_count - 1], code(3.0f)};
+            return make_float4(seen[(int)p.x], 0, 0, 1);
+        }
+        """,
+    )
+    step = (
+        "all:f=0.5:i=-7:b=yes:v2=1,2:v3=3,4,5:v4=6,7,8,9:e=maybe:list=1,2,11:n=12:k=-0.1"
+        ":k3=1,13,2:ks=1,14.5:code=v*v+6"
+    )
+    got = each.apply(np.arange(13, dtype=np.float32)[None], step)
+    want = np.float32([[0.5, -7, 1, 2, 5, 9, 2, 11, 12, -0.1, 13, 14.5, 15]])
+    assert_close(got, want, 0)
+
+
+def test_a_mixed_folder_matches_the_reference(each):
+    sizes = [(1, 1), (3, 5), (17, 259), (1, 4099)]
+    formats = [(1, np.uint8), (2, np.uint16), (3, np.uint8), (3, np.float32), (4, np.uint16)]
+    images = [noise(*size, *form) for size in sizes for form in formats]
+    for i, image in enumerate(images):
+        each.save(f"in/{i}.npy", image)
+    each.run(
+        "in", "-s", "dim:factor=0.8", "-s", "saturation:amount=1.3", "-s", "invert", "-o", "out/"
+    )
+    for i, image in enumerate(images):
+        want = np.atleast_3d(to_unit(image)).copy()
+        colour = want[..., : 3 if want.shape[2] > 2 else 1]
+        mean = 0.8 * colour.mean(axis=2, keepdims=True)
+        colour[:] = 1 - (mean + 1.3 * (0.8 * colour - mean))
+        assert_close(each.load(f"out/{i}.npy"), from_unit(want, image.dtype).reshape(image.shape))
+
+
+def test_fusing_changes_no_bit(each):
+    """The same chain twice, once with every step stored because an output takes it."""
+    each.plugin("tint", PIXEL, pixel("tint", "p.x = p.x * 0.37f; p.y = 9; p.w = 0.5f;"))
+    each.plugin("sum", PIXEL + "channels = rgb\n", pixel("sum", "p.x += 0.1f; p.z = p.y + p.w;"))
+    steps = "[step a]\nservice = tint\n[step b]\nservice = sum\n[output z]\nfile = z.npy\n"
+    each.write("fused.ini", steps)
+    each.write("stored.ini", steps + "[output y]\nin = @a\nfile = y.npy\n")
+    image = noise(40, 50, 1, np.float32)
+    each.run("fused.ini", each.save("in.npy", image), "-p", "p")
+    fused = each.load("z.npy")
+    each.run("stored.ini", "in.npy", "-p", "p")
+    grey = image * np.float32(0.37)
+    assert_close(fused, np.dstack([grey + np.float32(0.1), grey, grey + 1]), 0)
+    assert_close(each.load("z.npy"), fused, 0)
+    assert "a + b (1 kernel)" in each("check", "-d", "cpu", "fused.ini", "-p", "p").stdout
+
+
+def test_keep_and_profile_show_what_ran(each):
+    done = each.run(
+        each.save("in.npy", ZEROS),
+        "-s",
+        "dim",
+        "-s",
+        "grey",
+        "--keep",
+        "k",
+        "--profile",
+        "-o",
+        "o.npy",
+    )
+    kept = {path.suffix for path in (each.dir / "k").rglob("*")}
+    assert kept >= ({".cu", ".ptx", ".cubin"} if each.device == "cuda" else {".cu", ".so"})
+    registers = r"\d+" if each.device == "cuda" else "-"
+    assert re.search(rf"1 +[\d.]+ +[\d.]+ +{registers}  dim \+ grey", done.stdout + done.stderr)
