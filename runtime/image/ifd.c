@@ -159,6 +159,13 @@ bool ifd_load(const ifd *dir, uint16_t id, arena *memory, ifd_tag *out)
     return fetch(dir->file, out, field, data, bytes);
 }
 
+void ifd_load_all(const ifd *dir, const uint16_t *ids, arena *memory, tag_list *out)
+{
+    for (ifd_tag tag; *ids; ids++)
+        if (ifd_load(dir, *ids, memory, &tag) && tag.type <= TIFF_DOUBLE)
+            *PUSH(memory, out->items, out->count) = tag;
+}
+
 void tags_add(tag_list *tags, arena *memory, ifd_tag tag)
 {
     tag.data = arena_copy(memory, tag.data, ifd_tag_bytes(&tag));
@@ -221,7 +228,18 @@ static int by_id(const void *a, const void *b)
     return ((const ifd_tag *)a)->id - ((const ifd_tag *)b)->id;
 }
 
-void ifd_write(strbuf *out, bool big, uint64_t offset, tag_list *tags, bool last)
+uint64_t ifd_bytes(bool big, const tag_list *tags)
+{
+    uint64_t total = count_bytes(big) + tags->count * entry_bytes(big) + word_bytes(big);
+    for (size_t i = 0; i < tags->count; i++) {
+        const size_t bytes = ifd_tag_bytes(&tags->items[i]);
+        total += bytes > word_bytes(big) ? bytes + bytes % 2 : 0;
+    }
+    return total;
+}
+
+static void write_directory(strbuf *out, bool big, uint64_t offset, const tag_list *tags,
+                            uint64_t next)
 {
     const size_t word = word_bytes(big);
     uint64_t values = offset + count_bytes(big) + tags->count * entry_bytes(big) + word;
@@ -240,7 +258,7 @@ void ifd_write(strbuf *out, bool big, uint64_t offset, tag_list *tags, bool last
             values += bytes + bytes % 2;
         }
     }
-    put(out, word, last ? 0 : values);
+    put(out, word, next);
     for (const ifd_tag *tag = tags->items; tag < tags->items + tags->count; tag++) {
         size_t bytes = ifd_tag_bytes(tag);
         if (bytes > word) {
@@ -248,4 +266,23 @@ void ifd_write(strbuf *out, bool big, uint64_t offset, tag_list *tags, bool last
             put(out, bytes % 2, 0);
         }
     }
+}
+
+void ifd_write(strbuf *out, bool big, uint64_t offset, const tag_list *tags, const tag_list *exif,
+               bool last)
+{
+    if (exif->count == 0) {
+        write_directory(out, big, offset, tags, last ? 0 : offset + ifd_bytes(big, tags));
+        return;
+    }
+    uint8_t link[8];
+    tag_list all = {mem_alloc((tags->count + 1) * sizeof *tags->items), 0};
+    for (; all.count < tags->count; all.count++)
+        all.items[all.count] = tags->items[all.count];
+    all.items[all.count++] = (ifd_tag){TIFFTAG_EXIFIFD, big ? TIFF_IFD8 : TIFF_LONG, 1, link};
+    const uint64_t exif_offset = offset + ifd_bytes(big, &all);
+    bytes_put(link, word_bytes(big), HOST_IS_BIG_ENDIAN, exif_offset);
+    write_directory(out, big, offset, &all, last ? 0 : exif_offset + ifd_bytes(big, exif));
+    write_directory(out, big, exif_offset, exif, 0);
+    free(all.items);
 }

@@ -51,6 +51,8 @@ uint64_t ifd_count(const ifd *dir, uint16_t id);
 double ifd_number(const ifd *dir, uint16_t id, double fallback);
 /* Loads the tag's values, followed by a NUL. False if it is absent or unreadable. */
 bool ifd_load(const ifd *dir, uint16_t id, arena *memory, ifd_tag *out);
+/* Adds to `out` those of `ids`, which ends with 0, that are there and have classic TIFF's types. */
+void ifd_load_all(const ifd *dir, const uint16_t *ids, arena *memory, tag_list *out);
 size_t ifd_tag_bytes(const ifd_tag *tag);
 
 /* Adds a tag, copying its values. */
@@ -62,8 +64,11 @@ void tags_add_text(tag_list *tags, arena *memory, uint16_t id, const char *text)
 
 /* These write in host byte order. */
 void ifd_write_header(strbuf *out, bool big, uint64_t first);
-/* Appends a directory that will lie at `offset`, which is even, followed by its values. Unless it
- * is the last, it links to what follows them. Sorts `tags`. */
-void ifd_write(strbuf *out, bool big, uint64_t offset, tag_list *tags, bool last);
+/* Appends a directory that will lie at `offset`, which is even, then its values, then an EXIF
+ * directory if `exif` has tags. Unless it is the last, it links to what follows. Sorts the tags. */
+void ifd_write(strbuf *out, bool big, uint64_t offset, const tag_list *tags, const tag_list *exif,
+               bool last);
+/* What a directory of these tags takes with its values. */
+uint64_t ifd_bytes(bool big, const tag_list *tags);
 
 #endif

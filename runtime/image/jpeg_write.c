@@ -15,7 +15,6 @@ typedef struct {
     image_writer *writer;
     const uint8_t *samples;
     uint8_t *buffer;
-    strbuf exif;
 } jpeg_output;
 
 static void on_error(j_common_ptr codec)
@@ -88,19 +87,13 @@ static void write_app1(jpeg_output *out, const char *what, const char *prefix, s
 
 static void write_exif(jpeg_output *out, bool for_resolution)
 {
-    enum { HEADER_BYTES = 8 };
     const image_meta *meta = &out->writer->meta;
-    bool needed = for_resolution;
+    bool needed = for_resolution || meta->camera.count + meta->exposure.count > 0;
     for (text_field field = 0; field < TEXT_COUNT; field++)
         needed |= meta->texts[field] != NULL;
-    if (!needed)
-        return;
-    tag_list tags = {0};
-    meta_write_tags(meta, &tags, &out->writer->page_memory);
-    ifd_write_header(&out->exif, false, HEADER_BYTES);
-    ifd_write(&out->exif, false, HEADER_BYTES, &tags, true);
-    write_app1(out, "description and copyright", JPEG_EXIF_PREFIX, sizeof JPEG_EXIF_PREFIX,
-               (byte_span){out->exif.data, out->exif.size});
+    if (needed)
+        write_app1(out, "EXIF fields, such as the description and copyright", JPEG_EXIF_PREFIX,
+                   sizeof JPEG_EXIF_PREFIX, meta_write_exif(meta, &out->writer->page_memory));
 }
 
 static void write_xmp_and_profile(jpeg_output *out)
@@ -194,7 +187,6 @@ static jitsvc_status jpeg_encode(image_writer *writer, const void *samples,
     out.guard.manager.output_message = stay_quiet;
     jitsvc_status status = jpeg_guard_run(&out.guard, compress, &out, err);
     jpeg_destroy_compress(&out.codec);
-    strbuf_free(&out.exif);
     return status;
 }
 

@@ -47,6 +47,39 @@ static void read_resolution(image_meta *meta, const ifd *dir)
         meta->resolution = (image_resolution){x, y, (int)unit};
 }
 
+/* Only fields that stay true whatever is done to the pixels. Where a photograph was taken is left
+ * out, so that nobody publishes it unawares. */
+static void read_camera(image_meta *meta, const ifd *dir, arena *memory)
+{
+    static const uint16_t camera[] = {TIFFTAG_MAKE, TIFFTAG_MODEL, TIFFTAG_DATETIME, 0};
+    static const uint16_t exposure[] = {EXIFTAG_EXIFVERSION,
+                                        EXIFTAG_DATETIMEORIGINAL,
+                                        EXIFTAG_DATETIMEDIGITIZED,
+                                        EXIFTAG_SUBSECTIMEORIGINAL,
+                                        EXIFTAG_OFFSETTIME,
+                                        EXIFTAG_OFFSETTIMEORIGINAL,
+                                        EXIFTAG_OFFSETTIMEDIGITIZED,
+                                        EXIFTAG_EXPOSURETIME,
+                                        EXIFTAG_FNUMBER,
+                                        EXIFTAG_ISOSPEEDRATINGS,
+                                        EXIFTAG_EXPOSUREPROGRAM,
+                                        EXIFTAG_EXPOSUREBIASVALUE,
+                                        EXIFTAG_METERINGMODE,
+                                        EXIFTAG_FLASH,
+                                        EXIFTAG_WHITEBALANCE,
+                                        EXIFTAG_FOCALLENGTH,
+                                        EXIFTAG_FOCALLENGTHIN35MMFILM,
+                                        EXIFTAG_LENSMAKE,
+                                        EXIFTAG_LENSMODEL,
+                                        0};
+    const double offset = ifd_number(dir, TIFFTAG_EXIFIFD, 0);
+    ifd exif;
+    ifd_load_all(dir, camera, memory, &meta->camera);
+    if (offset > 0 && offset < (double)dir->file->source->size &&
+        ifd_read(dir->file, (uint64_t)offset, memory, &exif, NULL) == JITSVC_OK)
+        ifd_load_all(&exif, exposure, memory, &meta->exposure);
+}
+
 void meta_read_tags(image_meta *meta, const ifd *dir, arena *memory)
 {
     double orientation = ifd_number(dir, TIFFTAG_ORIENTATION, 0);
@@ -55,6 +88,8 @@ void meta_read_tags(image_meta *meta, const ifd *dir, arena *memory)
         meta->orientation = (int)orientation;
     if (meta->resolution.unit <= RESUNIT_NONE)
         read_resolution(meta, dir);
+    if (meta->camera.count + meta->exposure.count == 0)
+        read_camera(meta, dir, memory);
     for (text_field field = 0; field < TEXT_COUNT; field++) {
         ifd_tag tag;
         if (ifd_load(dir, text_tags[field], memory, &tag))
@@ -85,4 +120,19 @@ void meta_write_tags(const image_meta *meta, tag_list *tags, arena *memory)
     }
     for (text_field field = 0; field < TEXT_COUNT; field++)
         tags_add_text(tags, memory, text_tags[field], meta->texts[field]);
+    for (size_t i = 0; i < meta->camera.count; i++)
+        tags_add(tags, memory, meta->camera.items[i]);
+}
+
+byte_span meta_write_exif(const image_meta *meta, arena *memory)
+{
+    enum { HEADER_BYTES = 8 };
+    tag_list tags = {0};
+    strbuf block = {0};
+    meta_write_tags(meta, &tags, memory);
+    ifd_write_header(&block, false, HEADER_BYTES);
+    ifd_write(&block, false, HEADER_BYTES, &tags, &meta->exposure, true);
+    const byte_span kept = {arena_copy(memory, block.data, block.size), block.size};
+    strbuf_free(&block);
+    return kept;
 }

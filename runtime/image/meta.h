@@ -31,7 +31,8 @@ struct image_meta {
     image_resolution resolution;
     const char *texts[TEXT_COUNT]; /* UTF-8, or NULL */
     byte_span icc, xmp;
-    byte_span png_colour; /* whole gAMA, cHRM, sRGB and cICP chunks */
+    tag_list camera, exposure; /* of EXIF's first directory, and of its own */
+    byte_span png_colour;      /* whole gAMA, cHRM, sRGB and cICP chunks */
     /* The first `colours` channels are grey (1) or RGB (3); 0 leaves it to the channel count. */
     int colours;
     int alpha;           /* with `colours`: which channel it is, or 0 for none */
@@ -45,12 +46,14 @@ struct image_meta {
 /* Text that is not UTF-8 is taken as Latin-1. It ends at `bytes` or a NUL. */
 void meta_set_text(image_meta *meta, text_field field, const char *text, size_t bytes,
                    arena *memory);
-/* From the tags that TIFF and EXIF share: orientation, resolution and texts. */
+/* From the tags that TIFF and EXIF share: orientation, resolution, texts and camera. */
 void meta_read_tags(image_meta *meta, const ifd *dir, arena *memory);
 void meta_read_exif(image_meta *meta, byte_span exif, arena *memory);
 
-/* Resolution and texts as TIFF and EXIF tags. */
+/* Resolution, texts and camera as TIFF and EXIF tags. */
 void meta_write_tags(const image_meta *meta, tag_list *tags, arena *memory);
+/* Those and the exposure as an EXIF block, without a prefix. There must be something to say. */
+byte_span meta_write_exif(const image_meta *meta, arena *memory);
 
 /* Where metadata is going. */
 typedef struct {

@@ -222,7 +222,7 @@ static bool is_ascii(const char *text)
     return !*text;
 }
 
-void png_meta_write(const image_meta *meta, strbuf *out)
+void png_meta_write(const image_meta *meta, arena *memory, strbuf *out)
 {
     if (meta->png_colour.size > 0)
         strbuf_add(out, meta->png_colour.data, meta->png_colour.size);
@@ -234,6 +234,10 @@ void png_meta_write(const image_meta *meta, strbuf *out)
         const char *text = meta->texts[field];
         if (text)
             write_text(keywords[field], text, strlen(text), !is_ascii(text), out);
+    }
+    if (meta->camera.count + meta->exposure.count > 0) {
+        const byte_span exif = meta_write_exif(meta, memory);
+        png_chunk_add(out, "eXIf", exif.data, exif.size);
     }
     if (meta->xmp.size > 0)
         write_text(XMP_KEYWORD, meta->xmp.data, meta->xmp.size, true, out);

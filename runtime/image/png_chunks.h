@@ -17,6 +17,6 @@ bool png_chunk_is_meta(const char *type);
 /* Takes what a whole chunk of such a type says. It must live as long as `memory`. */
 void png_meta_read(image_meta *meta, byte_span chunk, arena *memory);
 /* Appends the chunks that say what `meta` does. */
-void png_meta_write(const image_meta *meta, strbuf *out);
+void png_meta_write(const image_meta *meta, arena *memory, strbuf *out);
 
 #endif

@@ -21,7 +21,7 @@ static jitsvc_status png_begin(image_writer *writer, jitsvc_error *err)
     strbuf chunks = {0};
     strbuf_add(&chunks, PNG_SIGNATURE, PNG_SIGNATURE_BYTES);
     png_chunk_add(&chunks, "IHDR", header, sizeof header);
-    png_meta_write(&writer->meta, &chunks);
+    png_meta_write(&writer->meta, &writer->page_memory, &chunks);
     return add_and_free(writer, &chunks, err);
 }
 

@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,9 +49,28 @@ static jitsvc_status open_source(byte_source *source, uint64_t max_bytes, jitsvc
     return JITSVC_OK;
 }
 
+/* Names the formats that people are likely to try. */
+static jitsvc_status refuse_format(const char *path, const uint8_t *start, jitsvc_error *err)
+{
+    static const struct {
+        size_t offset;
+        const char *magic, *name;
+    } others[] = {
+        {0, "GIF8", "a GIF"},       {8, "WEBP", "a WebP"},          {4, "ftypavif", "an AVIF"},
+        {4, "ftyphei", "a HEIF"},   {4, "jP  ", "a JPEG 2000"},     {4, "JXL ", "a JPEG XL"},
+        {0, "8BPS", "a Photoshop"}, {0, "v/1\1", "an OpenEXR"},     {0, "%PDF", "a PDF"},
+        {0, "SIMPLE  =", "a FITS"}, {0, "PK\3\4", "a ZIP or .npz"},
+    };
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (memcmp(start + others[i].offset, others[i].magic, strlen(others[i].magic)) == 0)
+            return error_set(err, JITSVC_ERR_UNSUPPORTED,
+                             "%s: %s file, expected TIFF, PNG, JPEG or .npy", path, others[i].name);
+    return error_set(err, JITSVC_ERR_FORMAT, "%s: not a TIFF, PNG, JPEG or .npy file", path);
+}
+
 static jitsvc_status open_format(image_reader *reader, jitsvc_error *err)
 {
-    uint8_t start[16];
+    uint8_t start[16] = {0};
     size_t bytes = smaller(sizeof start, reader->source.size);
     jitsvc_status status = source_read(&reader->source, 0, start, bytes, err);
     if (status != JITSVC_OK)
@@ -58,8 +78,7 @@ static jitsvc_status open_format(image_reader *reader, jitsvc_error *err)
     reader->format = image_format_of_content(start, bytes);
     const reader_ops *ops = formats[reader->format];
     if (!ops)
-        return error_set(err, JITSVC_ERR_FORMAT, "%s: not a TIFF, PNG, JPEG or .npy file",
-                         reader->source.path);
+        return refuse_format(reader->source.path, start, err);
     reader->state = mem_alloc(ops->state_bytes);
     reader->page_count = 1;
     return ops->open ? ops->open(reader, err) : JITSVC_OK;

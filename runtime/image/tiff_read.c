@@ -157,13 +157,6 @@ static jitsvc_status tiff_open(image_reader *reader, jitsvc_error *err)
     return count_pages(reader, tiff, &first, err);
 }
 
-static void load_tags(const ifd *dir, const uint16_t *ids, arena *memory, tag_list *out)
-{
-    for (ifd_tag tag; *ids; ids++)
-        if (ifd_load(dir, *ids, memory, &tag) && tag.type <= TIFF_DOUBLE)
-            *PUSH(memory, out->items, out->count) = tag;
-}
-
 static byte_span load_bytes(const ifd *dir, uint16_t id, arena *memory)
 {
     ifd_tag tag;
@@ -189,8 +182,8 @@ static void read_meta(image_reader *reader, const ifd *dir, size_t index)
     meta->xmp = load_bytes(dir, TIFFTAG_XMLPACKET, memory);
     meta->colours = pixels->colours;
     meta->alpha = pixels->alpha ? pixels->alpha - pixels->colour_samples + pixels->colours : 0;
-    load_tags(dir, place_tags, memory, &meta->geo_place);
-    load_tags(dir, value_tags, memory, &meta->geo_values);
+    ifd_load_all(dir, place_tags, memory, &meta->geo_place);
+    ifd_load_all(dir, value_tags, memory, &meta->geo_values);
     meta->stack = tiff->stack;
     meta->stack.page = index;
     meta->stack.page_count = reader->page_count;

@@ -9,7 +9,8 @@
 enum { HEADER_BYTES = 16, STRIP_BYTES = 256 << 10 };
 
 typedef struct {
-    tag_list tags; /* but for the two below */
+    tag_list tags; /* but for those made from the fields below */
+    tag_list exif;
     uint64_t *strip_offsets, *strip_bytes;
     size_t strip_count;
 } written_page;
@@ -62,8 +63,11 @@ static void add_sample_tags(image_writer *writer, tag_list *tags, arena *memory)
         tags_add(tags, memory, (ifd_tag){TIFFTAG_EXTRASAMPLES, TIFF_SHORT, extra_count, extras});
 }
 
-static void add_meta_tags(image_meta meta, tag_list *tags, arena *memory)
+static void add_meta_tags(image_meta meta, written_page *page, arena *memory)
 {
+    tag_list *tags = &page->tags;
+    for (size_t i = 0; i < meta.exposure.count; i++)
+        tags_add(&page->exif, memory, meta.exposure.items[i]);
     if (meta.stack.kind != STACK_NONE)
         meta.texts[TEXT_DESCRIPTION] = meta.stack.text;
     meta_write_tags(&meta, tags, memory);
@@ -91,7 +95,8 @@ static jitsvc_status tiff_begin(image_writer *writer, jitsvc_error *err)
         writer->strip_rows = (int64_t)divide_up(STRIP_BYTES, row_bytes(l));
     writer->strip_rows = (int64_t)smaller(writer->strip_rows, l->shape[0]);
 
-    tag_list *tags = &PUSH(memory, output->pages, output->page_count)->tags;
+    written_page *page = PUSH(memory, output->pages, output->page_count);
+    tag_list *tags = &page->tags;
     tags_add_long(tags, memory, TIFFTAG_IMAGEWIDTH, (uint32_t)l->shape[1]);
     tags_add_long(tags, memory, TIFFTAG_IMAGELENGTH, (uint32_t)l->shape[0]);
     tags_add_long(tags, memory, TIFFTAG_ROWSPERSTRIP, (uint32_t)writer->strip_rows);
@@ -99,7 +104,7 @@ static jitsvc_status tiff_begin(image_writer *writer, jitsvc_error *err)
     if (tiff_predictor_tag(writer) != PREDICTOR_NONE)
         tags_add_short(tags, memory, TIFFTAG_PREDICTOR, tiff_predictor_tag(writer));
     add_sample_tags(writer, tags, memory);
-    add_meta_tags(writer->meta, tags, memory);
+    add_meta_tags(writer->meta, page, memory);
     return JITSVC_OK;
 }
 
@@ -133,16 +138,15 @@ static jitsvc_status tiff_end(image_writer *writer, const uint64_t *strip_bytes,
     return JITSVC_OK;
 }
 
-/* More than the directories will take, in either kind of TIFF. */
+/* No less than the directories would take in a classic TIFF. */
 static uint64_t directories_bound(const tiff_output *output)
 {
-    enum { PER_TAG = 24, PER_STRIP = 16, PER_PAGE = 64 };
+    enum { PER_STRIP = 8, THREE_ENTRIES = 36 };
     uint64_t bytes = 0;
-    for (const written_page *page = output->pages; page < output->pages + output->page_count;
-         page++) {
-        bytes += PER_PAGE + PER_STRIP * page->strip_count;
-        for (size_t i = 0; i < page->tags.count; i++)
-            bytes += PER_TAG + ifd_tag_bytes(&page->tags.items[i]);
+    for (size_t i = 0; i < output->page_count; i++) {
+        const written_page *page = &output->pages[i];
+        bytes += ifd_bytes(false, &page->tags) + ifd_bytes(false, &page->exif) + THREE_ENTRIES +
+                 PER_STRIP * page->strip_count;
     }
     return bytes;
 }
@@ -171,7 +175,7 @@ static jitsvc_status tiff_finish(image_writer *writer, jitsvc_error *err)
         const bool last = i + 1 == output->page_count;
         add_strip_tag(page, &output->memory, TIFFTAG_STRIPOFFSETS, page->strip_offsets, big);
         add_strip_tag(page, &output->memory, TIFFTAG_STRIPBYTECOUNTS, page->strip_bytes, big);
-        ifd_write(&text, big, writer->size + text.size, &page->tags, last);
+        ifd_write(&text, big, writer->size + text.size, &page->tags, &page->exif, last);
         if (last || text.size >= STRIP_BYTES) {
             status = image_stored_add(writer, text.data, text.size, err);
             strbuf_truncate(&text, 0);

@@ -108,6 +108,20 @@ def test_a_profile_is_kept_only_for_its_kind_of_pixel(cli):
         assert facts_of(cli.dir / f"out/grey.{kind}") == (FACTS, grey)
 
 
+def test_camera_and_exposure_carry_but_the_position_does_not(cli):
+    exif = Image.Exif()
+    exposure = {36867: "2020:02:03 04:05:06", 33434: 1 / 125, 34855: 400}
+    exif.update({272: "Model 7", 0x8769: {**exposure, 40962: 9}, 0x8825: {1: "N"}})
+    Image.fromarray(noise(6, 9)).save(cli.dir / "0.jpg", exif=exif.tobytes())
+    for given, made in itertools.pairwise(["0.jpg", "1.tif", "2.png", "3.jpg"]):
+        cli.run(given, "-o", made)
+        with Image.open(cli.dir / made) as image:
+            kept = image.getexif()
+            assert kept[272] == "Model 7" and 0x8825 not in kept
+            fields = kept.get_ifd(0x8769)
+            assert {**fields, 33434: float(fields[33434])} == exposure
+
+
 def test_png_text_after_the_pixels_and_colour_chunks(cli):
     gamma = png_chunk(b"gAMA", struct.pack(">I", 100000))
     latin1 = png_chunk(b"zTXt", b"Copyright\0\0" + zlib.compress("© Åse".encode("latin-1")))
