@@ -31,7 +31,7 @@ def channels_of(image):
 
 def as_rgba(image, native=False):
     """What a service sees of an image, as float64."""
-    unit, channels = np.atleast_3d(to_unit(image)), channels_of(image)
+    unit, channels = np.atleast_3d(to_unit(image)).astype(np.float64), channels_of(image)
     values = np.atleast_3d(image).astype(np.float64) if native else unit
     colours = values[..., [0, 1, 2] if channels > 2 else [0, 0, 0]]
     return np.dstack([colours, unit[..., -1] if channels % 2 == 0 else np.ones(image.shape[:2])])
