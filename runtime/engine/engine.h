@@ -85,6 +85,7 @@ void lane_trim(lane *l, size_t keep_bytes);
 
 typedef struct {
     buffer input;
+    const buffer *further;  /* @1, @2...: as many as the plan uses; dense, and not BGR */
     const sink_spec *sinks; /* one per output of the plan */
     /* NULL, or one per output: the caller's memory to write into, with the layout that
      * lane_prepare() gave. Where `data` is NULL the lane provides it. */

@@ -41,7 +41,8 @@ static jitsvc_status load_files(program *prog, jitsvc_error *err)
     const plan *p = prog->plan;
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < p->file_count && status == JITSVC_OK; i++)
-        status = image_load(p->files[i], &prog->file_layouts[i], &prog->file_data[i], err);
+        if (!p->file_buffers[i])
+            status = image_load(p->files[i], &prog->file_layouts[i], &prog->file_data[i], err);
     return status;
 }
 

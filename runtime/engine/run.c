@@ -4,17 +4,35 @@
 #include <math.h>
 #include <string.h>
 
+/* The buffer that stands where the plan has this reference file, or NULL. */
+static const buffer *further_buffer(const program *prog, const run_request *request, size_t file)
+{
+    size_t number = prog->plan->file_buffers[file];
+    return number > 0 ? &request->further[number - 1] : NULL;
+}
+
+static const layout *file_layouts(const program *prog, const run_request *request, arena *memory)
+{
+    layout *layouts = arena_alloc(memory, prog->plan->file_count * sizeof *layouts);
+    for (size_t i = 0; i < prog->plan->file_count; i++) {
+        const buffer *given = further_buffer(prog, request, i);
+        layouts[i] = given ? given->layout : prog->file_layouts[i];
+    }
+    return layouts;
+}
+
 static jitsvc_status build(lane *l, program *prog, const run_request *request,
                            const double *measured, prepared *out, jitsvc_error *err)
 {
     const buffer *input = &request->input;
+    arena memory = {0};
     schedule_request wanted = {.plan = prog->plan,
                                .backend =
                                    l->device->kind == BACKEND_CUDA ? RUNS_ON_CUDA : RUNS_ON_CPU,
                                .input = input->layout,
                                .input_bgr = input->bgr,
                                .input_strided = input->pitch_bytes != 0,
-                               .files = prog->file_layouts,
+                               .files = file_layouts(prog, request, &memory),
                                .sinks = request->sinks,
                                .measured = measured,
                                .unfused = request->on_step != NULL};
@@ -22,6 +40,7 @@ static jitsvc_status build(lane *l, program *prog, const run_request *request,
     jitsvc_status status = schedule_build(&wanted, &out->schedule, err);
     if (status == JITSVC_OK)
         program_lower(prog, out);
+    arena_free(&memory);
     return status;
 }
 
@@ -35,6 +54,14 @@ static void write_key(const program *prog, const run_request *request, strbuf *o
     strbuf_truncate(out, 0);
     strbuf_add(out, head, sizeof head);
     strbuf_add(out, input->layout.shape, input->layout.rank * sizeof *input->layout.shape);
+    for (size_t i = 0; i < prog->plan->file_count; i++) {
+        const buffer *given = further_buffer(prog, request, i);
+        if (!given)
+            continue;
+        int64_t kind[] = {given->layout.type, given->layout.is_image, given->layout.rank};
+        strbuf_add(out, kind, sizeof kind);
+        strbuf_add(out, given->layout.shape, given->layout.rank * sizeof *given->layout.shape);
+    }
     for (size_t i = 0; request->sinks && i < prog->plan->output_count; i++) {
         const sink_spec *sink = &request->sinks[i];
         unsigned fields[] = {sink->wants_image, sink->types, sink->type, sink->bgr, sink->strided};
@@ -133,6 +160,8 @@ static jitsvc_status begin(lane *l, const run_request *request, jitsvc_error *er
         if (s->values[i].origin == VALUE_INPUT)
             slots[i] =
                 (slot){.data = request->input.data, .pitch_bytes = request->input.pitch_bytes};
+        else if (s->values[i].origin == VALUE_FILE && further_buffer(prog, request, file))
+            slots[i].data = further_buffer(prog, request, file)->data;
         else if (s->values[i].origin == VALUE_FILE)
             status = program_resident(prog, l, prog->file_data[file],
                                       layout_bytes(&prog->file_layouts[file]), &slots[i].data, err);

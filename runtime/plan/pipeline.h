@@ -35,6 +35,8 @@ jitsvc_status pipeline_set(pipeline *p, const char *text, jitsvc_error *err);
 jitsvc_status pipeline_set_constant(pipeline *p, const char *text, jitsvc_error *err);
 jitsvc_status pipeline_set_output(pipeline *p, const char *file, jitsvc_error *err);
 void pipeline_set_type(pipeline *p, dtype type);
+/* Lets a service's input be @1, @2 and so on: further buffers that come with each run. */
+void pipeline_take_buffers(pipeline *p);
 
 /* Appends text that pipeline_parse() reads back as the same pipeline, with the options and ${NAME}
  * applied and without its plugin folders. Paths stay as they were written. */

@@ -176,3 +176,8 @@ void pipeline_set_type(pipeline *p, dtype type)
         if (p->parts[i].type == PART_OUTPUT)
             set_key(p, &p->parts[i], "type", dtype_name(type), at, NULL);
 }
+
+void pipeline_take_buffers(pipeline *p)
+{
+    p->takes_buffers = true;
+}

@@ -39,6 +39,7 @@ struct pipeline {
     part *parts;
     size_t part_count;
     pipeline_paths paths;
+    bool takes_buffers;
 };
 
 /* These return NULL for none. `name` may be NULL for any. */

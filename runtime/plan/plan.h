@@ -69,6 +69,7 @@ typedef struct {
     plan_column *columns;
     size_t column_count;
     const char **files; /* reference images and arrays, each once */
+    size_t *file_buffers; /* for each: N if it is no file but the buffer @N, else 0 */
     size_t file_count;
     plan_constant *constants; /* set by the pipeline or --const, each once */
     size_t constant_count;

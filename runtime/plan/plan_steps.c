@@ -19,10 +19,30 @@ static const char *file_path(planner *b, const plan_step *step, const char *key,
     return mapped ? arena_string(b->memory, mapped) : use.path;
 }
 
+static plan_ref add_file(planner *b, const char *path, size_t buffer, place at)
+{
+    plan *p = b->made;
+    plan_ref ref = {.kind = REF_FILE, .element = -1, .text = path, .at = plan_keep_place(b, at)};
+    while (ref.index < p->file_count &&
+           (p->file_buffers[ref.index] != buffer || strcmp(p->files[ref.index], path) != 0))
+        ref.index++;
+    if (ref.index == p->file_count) {
+        size_t count = p->file_count;
+        *PUSH(b->memory, p->file_buffers, count) = buffer;
+        *PUSH(b->memory, p->files, p->file_count) = path;
+    }
+    return ref;
+}
+
+/* N in "@N", from 1 to 9, or else 0. */
+static size_t buffer_number(const char *text)
+{
+    return text[0] == '@' && text_is_digit(text[1]) && !text[2] ? text[1] - '0' : 0;
+}
+
 static jitsvc_status read_reference_file(planner *b, const plan_step *step, const char *key,
                                          const setting *from, plan_ref *out)
 {
-    plan *p = b->made;
     if (!*from->entry.value)
         return error_at(b->err, JITSVC_ERR_SYNTAX, from->entry.at,
                         "%s is empty, expected @STEP or a file", from->entry.key);
@@ -34,12 +54,7 @@ static jitsvc_status read_reference_file(planner *b, const plan_step *step, cons
         return error_at(b->err, JITSVC_ERR_NOT_FOUND, from->entry.at, "%s%s",
                         b->err ? b->err->message : "", is_step ? "; a step's name takes an @" : "");
     }
-    *out = (plan_ref){
-        .kind = REF_FILE, .element = -1, .text = path, .at = plan_keep_place(b, from->entry.at)};
-    while (out->index < p->file_count && strcmp(p->files[out->index], path) != 0)
-        out->index++;
-    if (out->index == p->file_count)
-        *PUSH(b->memory, p->files, p->file_count) = path;
+    *out = add_file(b, path, 0, from->entry.at);
     return JITSVC_OK;
 }
 
@@ -52,6 +67,11 @@ static jitsvc_status read_input(planner *b, plan_step *step, size_t index, const
                         "both 'in' and '%s' are set, expected one: they are the same input", name);
     if (!*from->entry.value && step->service->buffers[index].optional)
         return JITSVC_OK;
+    size_t buffer = buffer_number(from->entry.value);
+    if (buffer > 0 && b->source->takes_buffers) {
+        *ref = add_file(b, arena_string(b->memory, from->entry.value), buffer, from->entry.at);
+        return JITSVC_OK;
+    }
     if (*from->entry.value != '@')
         return read_reference_file(b, step, name, from, ref);
     jitsvc_status status = plan_read_ref(b, from->entry.value, from->entry.at, ref);
