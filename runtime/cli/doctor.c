@@ -24,11 +24,11 @@ static void print_cache(void)
 {
     char *dir = cache_default_dir();
     if (!dir)
-        puts("Cache: none, so every run compiles; set JITSVC_CACHE_DIR or HOME");
+        puts("cache     none, so every run compiles; set JITSVC_CACHE_DIR or HOME");
     else if (!can_write_in(dir))
-        printf("Cache: %s cannot be written, so runs are slower; set JITSVC_CACHE_DIR\n", dir);
+        printf("cache     %s cannot be written, so runs are slower; set JITSVC_CACHE_DIR\n", dir);
     else
-        printf("Cache: %s%s\n", dir, dir_exists(dir) ? "" : " (made on first use)");
+        printf("cache     %s%s\n", dir, dir_exists(dir) ? "" : " (made on first use)");
     free(dir);
 }
 
@@ -43,14 +43,14 @@ static void print_plugins(const registry *plugins)
             ++*(registry_find(plugins, entries[i].name, NOWHERE, &p, NULL) == JITSVC_OK ? &usable
                                                                                         : &broken);
     }
-    printf("Plugins: %zu", usable);
+    printf("plugins   %zu", usable);
     if (broken)
         printf(", and %zu broken (`jitsvc list` says why)", broken);
     putchar('\n');
     for (size_t i = 0; i < dir_count; i++)
-        printf("  in %s\n", dirs[i]);
+        printf("          in %s\n", dirs[i]);
     if (dir_count == 0)
-        puts("  The shipped plugins are missing: reinstall, or name their folder in "
+        puts("          the shipped plugins are missing: reinstall, or name their folder in "
              "JITSVC_PLUGIN_PATH");
 }
 

@@ -60,7 +60,7 @@ const option_usage cli_option_table[] = {
      "in resuming, compare outputs by hash, not by size and time"},
     {0, "--state", "DIR", VALUE_TEXT, AT(state_dir), RUNS,
      "keep the journal here, not beside the outputs"},
-    {0, "--sync", NULL, VALUE_NONE, AT(sync), RUNS | MERGE, "flush each output to disk, against a power cut"},
+    {0, "--sync", NULL, VALUE_NONE, AT(sync), RUNS, "flush each output to disk, against a power cut"},
     {0, "--shard", "I/N|auto", VALUE_TEXT, AT(shard), RUNS,
      "take part I of N, from 0; auto reads a Slurm array's or an Indexed Job's environment"},
     {0, "--timeout", "SECONDS", VALUE_SECONDS, AT(timeout_seconds), RUNS,

@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 #include "base/strbuf.h"
+#include "bundle/bundle.h"
+#include "bundle/container.h"
 #include "image/image.h"
 #include "image/png_fast.h"
 
@@ -137,7 +139,7 @@ static bool exercise_png(const void *data, size_t bytes)
     strbuf png = {0};
     add_png_header(&png, &l);
     if (depth == SAMPLES)
-        png_fast_write(&l, given, head[0] == 255 - 24, add_written, &png, NULL);
+        png_fast_write(&l, given, head[0] >> 5 == 7, add_written, &png, NULL);
     else if (depth == ROWS)
         add_as_filtered_rows(&png, &l, given);
     else if (depth == STREAM)
@@ -156,6 +158,53 @@ static bool exercise_png(const void *data, size_t bytes)
     return accepted;
 }
 
+/* Text is entries written "KIND|NAME|DATA" with ~ between them; other input is a bundle's body as
+ * it is. Either way it gets a checksum that holds. */
+static void seal_bundle(const char *data, size_t bytes, strbuf *out)
+{
+    strbuf text = {0};
+    strbuf_add(&text, data, bytes);
+    container_begin(out);
+    char *rest = strlen(text.data) == bytes ? text.data : NULL;
+    if (!rest)
+        strbuf_add(out, data, bytes);
+    while (rest) {
+        char *entry = strsep(&rest, "~");
+        const char *kind = strsep(&entry, "|"), *name = strsep(&entry, "|");
+        if (entry)
+            container_add(out, kind, name, entry, strlen(entry));
+    }
+    container_end(out);
+    strbuf_free(&text);
+}
+
+static bool exercise_bundle(const void *data, size_t bytes)
+{
+    strbuf sealed = {0}, text = {0};
+    bundle *opened = NULL;
+    pipeline *source = NULL;
+    plan *made = NULL;
+    jitsvc_error err;
+    seal_bundle(data, bytes, &sealed);
+    bool accepted = bundle_parse(sealed.data, sealed.size, "t.jsb", &opened, &err) == JITSVC_OK;
+    if (accepted) {
+        bundle_describe(opened, false, &text);
+        bundle_describe(opened, true, &text);
+        bundle_check_device(opened, &(device){.kind = BACKEND_CUDA, .arch = 86}, "", &err);
+        bundle_runtime_code(opened, 86, "codec", &text);
+    }
+    /* A mutated path must not lead to a real file. */
+    if (accepted && !memchr(data, '/', bytes) &&
+        bundle_pipeline(opened, &source, &err) == JITSVC_OK)
+        bundle_plan(opened, source, &made, &err);
+    plan_free(made);
+    pipeline_free(source);
+    bundle_close(opened);
+    strbuf_free(&text);
+    strbuf_free(&sealed);
+    return accepted;
+}
+
 static bool (*exercise)(const void *data, size_t bytes);
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -171,6 +220,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
         {"--target=numbers", exercise_numbers},
         {"--target=npy", exercise_npy},
         {"--target=png", exercise_png},
+        {"--target=bundle", exercise_bundle},
     };
     for (int at = 1; at < *argc; at++)
         for (size_t i = 0; i < COUNT_OF(targets); i++)

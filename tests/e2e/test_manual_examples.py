@@ -1,0 +1,71 @@
+"""Runs the examples in README.md and docs/, each page in a folder of its own with sample files.
+
+A fenced block whose first line is a comment holding only a file name is written to that file. In an
+`sh` block, each line that starts with `jitsvc ` is run, and must exit with 0, or with N if it ends
+in `# exit N`. Anything else, such as a `console` block, is only shown.
+"""
+
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+import tifffile
+from harness import BUILD, ROOT, noise
+from PIL import Image
+
+BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.M | re.S)
+FILE_NAME = re.compile(r"(?:;|//|#|/\*) *([\w./-]+\.\w+)(?: *\*/)?\n")
+
+
+def examples(page):
+    """Yields (file name, text) and (None, command), in the page's order."""
+    for indent, language, body in BLOCK.findall(page.read_text()):
+        body = re.sub(f"^{indent}", "", body, flags=re.M)
+        if name := FILE_NAME.match(body):
+            yield name[1], body
+        elif language == "sh":
+            lines = body.replace("\\\n", "").splitlines()
+            yield from ((None, line) for line in lines if line.startswith("jitsvc "))
+
+
+PAGES = [
+    page
+    for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+    if any(name is None for name, _ in examples(page))
+]
+
+
+def write_samples(folder):
+    colour, grey = noise(96, 128), noise(96, 128, 1, np.uint16)
+    images = dict.fromkeys(["photo.tif", "scan.tif", "scans/a.tif", "scans/b.tif"], colour)
+    images |= {"raw/day1/a.tif": grey, "raw/day1/b.tif": grey // 2}
+    images |= {"cal/flat.tif": grey // 8 + 40000, "cal/dark.tif": grey // 512}
+    for name, image in images.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(folder / name, image)
+    Image.fromarray(colour).save(folder / "photo.png")
+    np.save(folder / "x.npy", noise(50, 4, 1, np.float32))
+    np.save(folder / "y.npy", noise(70, 4, 1, np.float32))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(cli, page):
+    write_samples(cli.dir)
+    env = {**os.environ, "PATH": f"{BUILD}{os.pathsep}{os.environ['PATH']}"}
+    for name, text in examples(page):
+        if name:
+            cli.write(name, text)
+            continue
+        stated = re.search(r"# exit (\d+)$", text)
+        done = subprocess.run(
+            ["sh", "-c", text],
+            cwd=cli.dir,
+            env=env,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == (int(stated[1]) if stated else 0), f"{text}\n{done.stderr}"
