@@ -29,15 +29,17 @@ __device__ __forceinline__ float level_to_float(unsigned level)
 #endif
 }
 
-/* In binary, level / 255 is the byte repeated for ever, which always rounds up to 24 bits. */
-__device__ __forceinline__ float over_255(unsigned level)
+/* Byte number `place` of `bytes`, over 255. In binary that is the byte repeated for ever, which
+ * always rounds up to 24 bits; four repeats, rounded up, give the same. */
+__device__ __forceinline__ float over_255(unsigned bytes, int place = 0)
 {
 #if JITSVC_CUDA
     constexpr float twice = 0x1.0001p-16f;
-    return __fmaf_ru(__uint_as_float(level * 257 + whole_base_bits), twice, -whole_base * twice);
+    unsigned doubled = __byte_perm(bytes, whole_base_bits, 0x7400 + 0x11 * place);
+    return __fmaf_ru(__uint_as_float(doubled), twice, -whole_base * twice);
 #else
     /* The error in 1 / 765, unlike that in 1 / 255, is too small to change any result. */
-    return (float)(int)(level * 3) * (1.0f / 765);
+    return (float)(int)((bytes >> 8 * place & 0xff) * 3) * (1.0f / 765);
 #endif
 }
 
@@ -94,14 +96,22 @@ struct format {
         else
             return bits_as<Out>(v);
     }
-    static __device__ __forceinline__ float4 decode(const T *s)
+    /* sample(c, scaled) is to give stored channel c as to_float<scaled>() would. */
+    template <class Sample>
+    static __device__ __forceinline__ float4 gather(const Sample &sample)
     {
         float4 p;
-        p.x = to_float<!Native>(s[Bgr && Channels > 2 ? 2 : 0]);
-        p.y = Channels > 2 ? to_float<!Native>(s[Channels > 2 ? 1 : 0]) : p.x;
-        p.z = Channels > 2 ? to_float<!Native>(s[Bgr || Channels < 3 ? 0 : 2]) : p.x;
-        p.w = Channels % 2 == 0 ? to_float<true>(s[Channels - 1]) : 1.0f;
+        p.x = sample(Bgr && Channels > 2 ? 2 : 0, !Native);
+        p.y = Channels > 2 ? sample(1, !Native) : p.x;
+        p.z = Channels > 2 ? sample(Bgr ? 0 : 2, !Native) : p.x;
+        p.w = Channels % 2 == 0 ? sample(Channels - 1, true) : 1.0f;
         return p;
+    }
+    static __device__ __forceinline__ float4 decode(const T *s)
+    {
+        return gather([s](int c, bool scaled) __attribute__((always_inline)) {
+            return scaled ? to_float<true>(s[c]) : to_float<false>(s[c]);
+        });
     }
     template <class Out>
     static __device__ __forceinline__ void encode(float4 p, Out *s)

@@ -57,11 +57,14 @@ struct packet {
     /* Pixel `i` as stored: no fused step has touched it. */
     __device__ __forceinline__ float4 pixel(int i) const
     {
-        sample stored[Format::channels];
-#pragma unroll
-        for (int c = 0; c < Format::channels; c++)
-            stored[c] = bits_as<sample>(bits(i * Format::channels + c));
-        return Format::decode(stored);
+        return Format::gather([&](int c, bool scaled) __attribute__((always_inline)) {
+            int at = i * Format::channels + c;
+            sample stored = bits_as<sample>(bits(at));
+            if (!scaled)
+                return Format::template to_float<false>(stored);
+            return per_word == 4 ? over_255(words[at / 4], at % 4)
+                                 : Format::template to_float<true>(stored);
+        });
     }
     static __device__ __forceinline__ packet from_pixels(const float4 (&pixels)[Count])
     {
@@ -91,6 +94,9 @@ __device__ __forceinline__ packet_of<Source, Count> load(const Source &src, int 
 {
     using result_type = packet_of<Source, Count>;
     const char *start = (const char *)src.address(x, y);
+#if JITSVC_CUDA
+    __builtin_assume(__isGlobal(start));
+#endif
     if constexpr (Aligned)
         return *(const result_type *)start;
 
@@ -115,8 +121,8 @@ __device__ __forceinline__ packet_of<Source, Count> load(const Source &src, int 
 }
 
 /* Stores pixels as they are, with no fused step. The first must be inside the image; any beyond its
- * right edge are dropped. */
-template <class Target, int Count>
+ * right edge are dropped. `Aligned` is as for load(). */
+template <bool Aligned = false, class Target, int Count>
 __device__ __forceinline__ void store(const Target &dst, int x, int y,
                                       packet<typename Target::stored, Count> pixels)
 {
@@ -124,7 +130,7 @@ __device__ __forceinline__ void store(const Target &dst, int x, int y,
     using sample = typename Target::sample;
     sample *start = dst.address(x, y);
     int inside = dst.width - x;
-    if (inside >= Count && (size_t)start % packet_type::alignment == 0) {
+    if (Aligned || (inside >= Count && (size_t)start % packet_type::alignment == 0)) {
         *(packet_type *)start = pixels;
     } else if (inside >= Count) {
 #pragma unroll

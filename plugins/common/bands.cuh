@@ -6,7 +6,22 @@
 #pragma once
 #include "lanes.cuh"
 
-/* A table has `slots` float4s for each band: the range of its taps, then their weights. */
+/* Inputs first..end-1. Most bands taper: output i has no weight in the first i taps, nor in the
+ * last 3 - i, which saves a fifth of the work at a small radius. */
+struct alignas(16) jitsvc_taps {
+    int first, end, tapers;
+
+    __device__ int count() const
+    {
+        return end - first;
+    }
+    __device__ jitsvc_taps within(int from, int to) const
+    {
+        return {max(first, from), min(end, to), tapers && from <= first && end <= to};
+    }
+};
+
+/* A table has `slots` float4s for each band: its jitsvc_taps, then their weights. */
 struct jitsvc_bands {
     float4 *table;
     int band_pitch, tap_pitch;
@@ -20,10 +35,9 @@ struct jitsvc_bands {
     {
         return {(float4 *)table, slots, 1};
     }
-    /* From the first tap to one past the last. */
-    __device__ int2 &range(int band) const
+    __device__ jitsvc_taps &taps(int band) const
     {
-        return *(int2 *)(table + (long long)band * band_pitch);
+        return *(jitsvc_taps *)(table + (long long)band * band_pitch);
     }
     /* `tap` counts from the band's first. */
     __device__ float4 *weights(int band, int tap) const
@@ -39,69 +53,113 @@ constexpr bool jitsvc_sums_levels =
     !Source::fused && !Source::stored::bgr && Source::channels % 2 == 1 &&
     sizeof(typename Source::sample) <= (JITSVC_CUDA ? 2 : 1);
 
-/* Fills in the weights of one output, which sum to `gain`. `axis.range(output)` gives the inputs
- * that it weighs, all inside the image, and `axis.weight(output, input)` how much. Outputs past the
- * last, which fill up its band, repeat it. */
-__device__ void jitsvc_fill_band(jitsvc_bands bands, const auto &axis, int slot, int outputs,
-                                 float gain)
+/* An axis has `outputs`; `range(output)`, the inputs that it weighs, all inside the image; and
+ * `weight(output, input)`. Places in the last band that are past the last output repeat it. */
+__device__ jitsvc_taps jitsvc_find_taps(const auto &axis, int band)
 {
-    int band = slot / 4, output = min(slot, outputs - 1);
-    int first = axis.range(4 * band).x, end = axis.range(min(4 * band + 3, outputs - 1)).y;
+    int first = 0, end = 0, latest_first = 0x7fffffff, earliest_end = 0;
+#pragma unroll 1
+    for (int i = 0; i < 4; i++) {
+        int2 range = axis.range(min(4 * band + i, axis.outputs - 1));
+        first = i == 0 ? range.x : first, end = range.y;
+        latest_first = min(latest_first, range.x - i);
+        earliest_end = max(earliest_end, range.y - i);
+    }
+    return {first, end, end - first >= 8 && first <= latest_first && end - 3 >= earliest_end};
+}
+
+/* Fills in the weights of one output, which sum to `gain`. */
+__device__ void jitsvc_fill_output(jitsvc_bands bands, const auto &axis, jitsvc_taps taps,
+                                   int place, float gain)
+{
+    int output = min(place, axis.outputs - 1);
     int2 own = axis.range(output);
     auto weight = [&](int input) -> float & {
-        return (&bands.weights(band, input - first)->x)[slot % 4];
+        return (&bands.weights(place / 4, input - taps.first)->x)[place % 4];
     };
-    if (slot % 4 == 0)
-        bands.range(band) = make_int2(first, end);
-
     double total = 0;
-    for (int input = first; input < end; input++)
+#pragma unroll 1
+    for (int input = taps.first; input < taps.end; input++)
         total += weight(input) = input >= own.x && input < own.y ? axis.weight(output, input) : 0;
-    float share = total != 0 ? (float)total : 1;
+    float share = total != 0 ? 1 / (float)total : 1;
+#pragma unroll 1
     for (int input = own.x; input < own.y; input++)
-        weight(input) = weight(input) / share * gain;
+        weight(input) = weight(input) * share * gain;
 }
 
 /* The body of the pass that makes both tables. It strides, so any grid will do. */
-template <class Source>
-__device__ void jitsvc_fill_bands(const Source &, jitsvc_bands across, const auto &across_axis,
-                                  int width, jitsvc_bands down, const auto &down_axis, int height)
+template <class Source, class Axis>
+__device__ void jitsvc_fill_bands(const Source &, jitsvc_bands across, const Axis &across_axis,
+                                  jitsvc_bands down, const Axis &down_axis)
 {
     using stored = typename Source::stored;
-    constexpr bool levels = jitsvc_sums_levels<Source>;
-    constexpr bool denormal = levels && JITSVC_CUDA;
+    constexpr bool levels = jitsvc_sums_levels<Source>, denormal = levels && JITSVC_CUDA;
     constexpr float unit = levels && !stored::native ? stored::maximum : 1;
     constexpr float down_gain = denormal ? 0x1p126f : 1;
     constexpr float across_gain = (denormal ? 0x1p23f : 1) / unit;
-    long long columns = (width + 3LL) / 4 * 4, rows = (height + 3LL) / 4 * 4;
+    unsigned columns = (across_axis.outputs + 3u) / 4 * 4, rows = (down_axis.outputs + 3u) / 4 * 4;
 
-    /* Whole bands, so that cores do not share cache lines more than they must. */
+    /* A GPU thread takes one output, and a core a whole band. */
     constexpr int run = JITSVC_CUDA ? 1 : 4;
-    for (long long i = ((long long)blockIdx.x * blockDim.x + threadIdx.x) * run; i < columns + rows;
-         i += (long long)gridDim.x * blockDim.x * run) {
-        for (long long slot = i; slot < i + run; slot++) {
-            bool in_row = slot < columns;
-            jitsvc_fill_band(in_row ? across : down, in_row ? across_axis : down_axis,
-                             (int)(in_row ? slot : slot - columns), in_row ? width : height,
-                             in_row ? across_gain : down_gain);
-        }
+    for (unsigned i = (blockIdx.x * blockDim.x + threadIdx.x) * run; i < columns + rows;
+         i += gridDim.x * blockDim.x * run) {
+        bool in_row = i < columns;
+        jitsvc_bands bands = in_row ? across : down;
+        Axis axis = in_row ? across_axis : down_axis;
+        int place = in_row ? i : i - columns;
+        jitsvc_taps taps = jitsvc_find_taps(axis, place / 4);
+        if (place % 4 == 0)
+            bands.taps(place / 4) = taps;
+        for (int k = 0; k < run; k++)
+            jitsvc_fill_output(bands, axis, taps, place + k, in_row ? across_gain : down_gain);
     }
 }
 
-/* Adds one tap to a band's four sums. Where the source may hold NaN or infinity, it is kept from
- * the outputs that give it no weight. */
-template <class Source, class Value, int Count>
-__device__ __forceinline__ void jitsvc_add_tap(Value (&sums)[4][Count], float4 weights,
-                                               const Value (&values)[Count])
+/* Some taps in a row. With a slope they are the first four or the last four of a tapering band. */
+template <int Count, int Slope = 0>
+struct jitsvc_batch {
+    static constexpr int count = Count;
+
+    /* Adds tap number `tap` to a band's four sums. Where the source may hold NaN or infinity, it is
+     * kept from the outputs that give it no weight. */
+    template <class Source, class Value, int Length>
+    static __device__ __forceinline__ void add(const Source &, int tap, float4 weights,
+                                               const Value (&values)[Length],
+                                               Value (&sums)[4][Length])
+    {
+        constexpr bool finite = Source::stored::integer && !Source::fused;
+        const float weight[4] = {weights.x, weights.y, weights.z, weights.w};
+#pragma unroll
+        for (int output = 0; output < 4; output++) {
+            if (Slope * (tap - output) < 0 || (!finite && weight[output] == 0))
+                continue;
+#pragma unroll
+            for (int i = 0; i < Length; i++)
+                sums[output][i] = jitsvc_mad(weight[output], values[i], sums[output][i]);
+        }
+    }
+};
+
+/* Calls add(batch) until all the taps are taken, `Most` at a time where it can. Tapering makes the
+ * code much longer, so it is left to the caller to ask for. */
+template <int Most, bool Taper>
+__device__ __forceinline__ void jitsvc_in_batches(jitsvc_taps taps, const auto &add)
 {
-    constexpr bool finite = Source::stored::integer && !Source::fused;
-    const float weight[4] = {weights.x, weights.y, weights.z, weights.w};
-#pragma unroll
-    for (int output = 0; output < 4; output++) {
-        if (!finite && weight[output] == 0)
-            continue;
-#pragma unroll
-        for (int i = 0; i < Count; i++)
-            sums[output][i] = jitsvc_mad(weight[output], values[i], sums[output][i]);
+    int left = taps.count();
+    if constexpr (Taper) {
+        if (taps.tapers)
+            add(jitsvc_batch<4, 1>{}), left -= 8;
+    }
+#pragma unroll 1
+    for (; left >= Most; left -= Most)
+        add(jitsvc_batch<Most>{});
+    if constexpr (Most > 1) {
+#pragma unroll 1
+        for (; left > 0; left--)
+            add(jitsvc_batch<1>{});
+    }
+    if constexpr (Taper) {
+        if (taps.tapers)
+            add(jitsvc_batch<4, -1>{});
     }
 }

@@ -3,13 +3,13 @@
 #include "separable.cuh"
 
 struct jitsvc_gaussian_axis {
-    int length, radius;
+    int outputs, radius; /* there are as many inputs */
     float sigma;
 
     __device__ int2 range(int output) const
     {
         int reach = sigma > 0 ? radius : 0;
-        return make_int2(max(output - reach, 0), output + min(reach + 1, length - output));
+        return make_int2(max(output - reach, 0), output + min(reach + 1, outputs - output));
     }
     /* The edge repeats, so it also takes the weights of all that lies beyond it. */
     __device__ float weight(int output, int input) const
@@ -17,10 +17,11 @@ struct jitsvc_gaussian_axis {
         if (!(sigma > 0))
             return 1;
         int first = input == 0 ? -radius : input - output;
-        int last = input == length - 1 ? radius : input - output;
-        float sum = 0;
+        int last = input == outputs - 1 ? radius : input - output;
+        float sum = 0, per_sigma = 1 / fmaxf(sigma, 1e-9f);
+#pragma unroll 1
         for (int offset = first; offset <= last; offset++) {
-            float distance = (float)offset / sigma;
+            float distance = (float)offset * per_sigma;
             sum += expf(-0.5f * distance * distance);
         }
         /* Never zero, so that a NaN reaches as far as the radius, as it does in SciPy. */
@@ -32,7 +33,7 @@ __global__ void jitsvc_gaussian_weights(const auto &src, float *across, float *d
                                         float sigma, int radius)
 {
     jitsvc_fill_bands(src, jitsvc_bands::across(across, slots, src.width),
-                      jitsvc_gaussian_axis{src.width, radius, sigma}, src.width,
+                      jitsvc_gaussian_axis{src.width, radius, sigma},
                       jitsvc_bands::down(down, slots),
-                      jitsvc_gaussian_axis{src.height, radius, sigma}, src.height);
+                      jitsvc_gaussian_axis{src.height, radius, sigma});
 }

@@ -25,30 +25,35 @@ inline jitsvc_separable_memory &jitsvc_own_separable_memory()
 
 /* Adds those taps of a band that lie in first..end-1. Each tap and each of the four sums is a line
  * of `length` samples, taken `Vectors` vectors at a time. `lines` is the line of tap `first`. */
-template <class Source, int Vectors, int Pitch, class Sample>
-__noinline__ void jitsvc_add_lines(jitsvc_bands bands, int band, int first, int end,
-                                   const Sample *lines, int length, float *sum_lines)
+template <int Vectors, int Pitch, class Source, class Sample>
+__noinline__ void jitsvc_add_lines(const Source &src, jitsvc_bands bands, int band, int first,
+                                   int end, const Sample *lines, int length, float *sum_lines)
 {
     using vector = jitsvc_widest_floats;
     constexpr int lanes = sizeof(vector) / sizeof(float);
-    int2 taps = bands.range(band);
-    int from = max(taps.x, first), count = min(taps.y, end) - from;
-    if (count <= 0)
+    jitsvc_taps all = bands.taps(band), taps = all.within(first, end);
+    if (taps.count() <= 0)
         return;
-    const float4 *weights = bands.weights(band, from - taps.x);
-    lines += (long)(from - first) * Pitch;
 
     for (int at = 0; at < length; at += Vectors * lanes) {
         vector sums[4][Vectors], values[Vectors];
         auto sum_at = [&](int i) { return sum_lines + i % 4 * Pitch + at + i / 4 * lanes; };
 #pragma GCC unroll 12
         for (int i = 0; i < 4 * Vectors; i++)
-            sums[i % 4][i / 4] = from > taps.x ? jitsvc_load_lanes<vector>(sum_at(i)) : vector{};
-        for (long tap = 0; tap < count; tap++) {
-            for (int i = 0; i < Vectors; i++)
-                values[i] = jitsvc_load_widest(lines + tap * Pitch + at + i * lanes);
-            jitsvc_add_tap<Source>(sums, weights[tap], values);
-        }
+            sums[i % 4][i / 4] =
+                taps.first > all.first ? jitsvc_load_lanes<vector>(sum_at(i)) : vector{};
+        const float4 *weights = bands.weights(band, taps.first - all.first);
+        const Sample *line = lines + (long)(taps.first - first) * Pitch + at;
+        auto add = [&]<class Batch>(Batch) __attribute__((always_inline))
+        {
+#pragma GCC unroll 4
+            for (int tap = 0; tap < Batch::count; tap++, line += Pitch) {
+                for (int i = 0; i < Vectors; i++)
+                    values[i] = jitsvc_load_widest(line + i * lanes);
+                Batch::add(src, tap, *weights++, values, sums);
+            }
+        };
+        jitsvc_in_batches<1, Source::stored::integer && !Source::fused>(taps, add);
 #pragma GCC unroll 12
         for (int i = 0; i < 4 * Vectors; i++)
             jitsvc_store_lanes(sum_at(i), sums[i % 4][i / 4]);
@@ -94,14 +99,14 @@ void jitsvc_filter_down(const Source &src, jitsvc_bands down, int first, int end
         else
             return memory.inputs[0];
     }();
-    int length = count * Source::channels, bottom = down.range(end - 1).y;
-    for (int top = down.range(first).x; top < bottom; top += jitsvc_held_rows) {
+    int length = count * Source::channels, bottom = down.taps(end - 1).end;
+    for (int top = down.taps(first).first; top < bottom; top += jitsvc_held_rows) {
         int held = min(jitsvc_held_rows, bottom - top);
         for (int i = 0; i < held; i++)
             jitsvc_hold_line(src, x, top + i, count, lines + i * pitch);
         for (int band = first; band < end; band++)
-            jitsvc_add_lines<Source, 3, pitch>(down, band, top, top + held, lines, length,
-                                               memory.sums_down[4 * (band - first)]);
+            jitsvc_add_lines<3, pitch>(src, down, band, top, top + held, lines, length,
+                                       memory.sums_down[4 * (band - first)]);
     }
     for (int row = 0; row < jitsvc_tile_rows; row += lanes)
         for (int at = 0; at < length; at += lanes)
@@ -148,13 +153,13 @@ void jitsvc_separable(const Source &src, const Target &dst, jitsvc_bands across,
         int end_row_band = (y + min(jitsvc_tile_rows, dst.height - (int)y) + 3) / 4;
         for (long x = 0; x < dst.width; x += jitsvc::tile_size) {
             int first = x / 4, end = (x + min(jitsvc::tile_size, dst.width - (int)x) + 3) / 4;
-            int stop = across.range(end - 1).y;
-            for (int left = across.range(first).x; left < stop; left += jitsvc_chunk_columns) {
+            int stop = across.taps(end - 1).end;
+            for (int left = across.taps(first).first; left < stop; left += jitsvc_chunk_columns) {
                 int count = min(jitsvc_chunk_columns, stop - left);
                 jitsvc_filter_down(src, down, y / 4, end_row_band, left, count, memory);
                 for (int band = first; band < end; band++)
-                    jitsvc_add_lines<Source, vectors % 3 == 0 ? 3 : 2 - vectors % 2, line>(
-                        across, band, left, left + count, memory.columns[0], line,
+                    jitsvc_add_lines<vectors % 3 == 0 ? 3 : 2 - vectors % 2, line>(
+                        src, across, band, left, left + count, memory.columns[0], line,
                         memory.sums_across[4 * (band - first) * channels]);
             }
             jitsvc_store_sums(src, dst, x, y, memory, combine);

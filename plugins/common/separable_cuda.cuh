@@ -2,17 +2,26 @@
  * keeps 4 x 4 pixels of sums in registers, first down the columns and then along the rows. */
 #pragma once
 
-/* A warp's column sums: a float4 holds the four rows. A gap after every eighth column spreads
- * threads that are four or eight columns apart over the banks. */
+/* A warp's column sums: a float4 holds the four rows. Gaps spread the threads over the banks: they
+ * are four columns apart in a blur, and eight when halving. */
 template <int Channels, int Chunk>
 struct jitsvc_columns {
-    float4 cells[Channels][Chunk + Chunk / 8];
+    float4 cells[Channels][Chunk + 32];
 
     __device__ float4 &at(int channel, unsigned column)
     {
-        return cells[channel][column + column / 8];
+        return cells[channel][column + column / (Chunk / 32)];
     }
 };
+
+/* Fused steps may be long, and wide pixels fill the registers. */
+template <class Source>
+constexpr int jitsvc_rows_at_once = Source::fused                      ? 1
+                                    : Source::stored::pixel_bytes <= 4 ? 4
+                                                                       : 2;
+
+template <class Source>
+constexpr bool jitsvc_tapers = jitsvc_sums_levels<Source> &&jitsvc_rows_at_once<Source> == 4;
 
 template <class Source>
 __device__ __forceinline__ void jitsvc_unpack(const Source &src,
@@ -34,41 +43,43 @@ __device__ __forceinline__ void jitsvc_unpack(const Source &src,
     }
 }
 
-/* Adds `count` rows of the four columns from x, y. A batch's loads are all under way at once. */
-template <bool Aligned, int Batch, class Source>
-__device__ __forceinline__ void jitsvc_add_rows(Source src, int x, int y, int count,
+/* Adds a band's rows of the four columns from x. A batch's loads are all under way at once. */
+template <class Source>
+__device__ __forceinline__ void jitsvc_add_rows(Source src, int x, jitsvc_taps rows,
                                                 const float4 *weights,
                                                 float (&sums)[4][4 * Source::channels])
 {
-    auto add = [&]<int Rows>() {
-        jitsvc::packet_of<Source, 4> stored[Rows];
+    bool aligned = jitsvc::aligned<4>(src);
+    /* Moving the view along is cheaper than working out each row's address. */
+    src.data = src.address(x, rows.first), src.width -= x;
+    auto add = [&]<class Batch>(Batch) {
+        jitsvc::packet_of<Source, 4> stored[Batch::count];
+        if (aligned) {
 #pragma unroll
-        for (int i = 0; i < Rows; i++, src.data += src.pitch)
-            stored[i] = jitsvc::load<4, Aligned>(src, 0, 0);
+            for (int i = 0; i < Batch::count; i++, src.data += src.pitch)
+                stored[i] = jitsvc::load<4, true>(src, 0, 0);
+        } else {
 #pragma unroll
-        for (int i = 0; i < Rows; i++) {
+            for (int i = 0; i < Batch::count; i++, src.data += src.pitch)
+                stored[i] = jitsvc::load<4>(src, 0, 0);
+        }
+#pragma unroll
+        for (int i = 0; i < Batch::count; i++) {
             float values[4 * Source::channels];
             jitsvc_unpack(src, stored[i], values);
-            jitsvc_add_tap<Source>(sums, __ldg(weights++), values);
+            Batch::add(src, i, __ldg(weights++), values, sums);
         }
-        count -= Rows;
     };
-    /* Moving the view along is cheaper than working out each row's address. */
-    src.data = src.address(x, y), src.width -= x;
-#pragma unroll 1
-    while (count >= Batch)
-        add.template operator()<Batch>();
-#pragma unroll 1
-    while (Batch > 1 && count > 0)
-        add.template operator()<1>();
+    jitsvc_in_batches<jitsvc_rows_at_once<Source>, jitsvc_tapers<Source>>(rows, add);
 }
 
 /* Asks for all the cache lines that a warp is about to read, so that it waits for memory once. */
 template <class Source>
-__device__ __forceinline__ void jitsvc_prefetch(const Source &src, int left, int right, int2 rows)
+__device__ __forceinline__ void jitsvc_prefetch(const Source &src, int left, int right,
+                                                jitsvc_taps rows)
 {
-    int y = rows.x + threadIdx.x, bytes = (right - left) * Source::stored::pixel_bytes;
-    if (y >= rows.y)
+    int y = rows.first + threadIdx.x, bytes = (right - left) * Source::stored::pixel_bytes;
+    if (y >= rows.end)
         return;
     const char *start = (const char *)src.address(left, y);
 #pragma unroll 1
@@ -83,45 +94,43 @@ __device__ __forceinline__ void jitsvc_filter_down(const Source &src, jitsvc_ban
                                                    jitsvc_columns<Source::channels, Chunk> &columns)
 {
     constexpr int channels = Source::channels;
-    constexpr int batch = Source::stored::pixel_bytes <= 4 ? 4 : 2;
-    int2 rows = down.range(band);
-    const float4 *weights = down.weights(band, 0);
-    jitsvc_prefetch(src, left, right, rows);
+    jitsvc_taps rows = down.taps(band);
+    if constexpr (Chunk > 128)
+        jitsvc_prefetch(src, left, right, rows);
 #pragma unroll 1
     for (int x = left + 4 * threadIdx.x; x < right; x += 128) {
         float sums[4][4 * channels] = {};
-        /* Fused steps may be long, so their code is not repeated. */
-        if (!Source::fused && jitsvc::aligned<4>(src))
-            jitsvc_add_rows<true, batch>(src, x, rows.x, rows.y - rows.x, weights, sums);
-        else
-            jitsvc_add_rows<false, Source::fused ? 1 : 2>(src, x, rows.x, rows.y - rows.x, weights,
-                                                          sums);
+        jitsvc_add_rows(src, x, rows, down.weights(band, 0), sums);
 #pragma unroll
         for (int i = 0; i < 4 * channels; i++)
             (&columns.at(i % channels, x - left))[i / channels] =
                 make_float4(sums[0][i], sums[1][i], sums[2][i], sums[3][i]);
+        if constexpr (Chunk == 128)
+            break;
     }
 }
 
 /* Adds those of a band's taps that lie in columns left..right-1: sums[column][channel and row]. */
 template <class Source, int Chunk>
 __device__ __forceinline__ void
-jitsvc_filter_across(jitsvc_columns<Source::channels, Chunk> &columns, int left, int right,
-                     jitsvc_bands across, int band, int2 taps,
+jitsvc_filter_across(const Source &src, jitsvc_columns<Source::channels, Chunk> &columns, int left,
+                     int right, jitsvc_bands across, int band, jitsvc_taps taps,
                      float (&sums)[4][4 * Source::channels])
 {
-    int first = max(taps.x, left), end = min(taps.y, right);
-    const float4 *weights = across.weights(band, first - taps.x);
-#pragma unroll 4
-    for (int column = first - left; column < end - left; column++, weights += across.tap_pitch) {
-        float values[4 * Source::channels];
+    jitsvc_taps held = taps.within(left, right);
+    const float4 *weights = across.weights(band, held.first - taps.first);
+    int column = held.first - left;
+    auto add = [&]<class Batch>(Batch) {
 #pragma unroll
-        for (int c = 0; c < Source::channels; c++) {
-            float4 rows = columns.at(c, column);
-            jitsvc::floats<4>::encode(rows, values + 4 * c);
+        for (int i = 0; i < Batch::count; i++, column++, weights += across.tap_pitch) {
+            float values[4 * Source::channels];
+#pragma unroll
+            for (int c = 0; c < Source::channels; c++)
+                jitsvc::floats<4>::encode(columns.at(c, column), values + 4 * c);
+            Batch::add(src, i, __ldg(weights), values, sums);
         }
-        jitsvc_add_tap<Source>(sums, __ldg(weights), values);
-    }
+    };
+    jitsvc_in_batches<jitsvc_tapers<Source> ? 4 : 2, jitsvc_tapers<Source>>(held, add);
 }
 
 /* Works out each thread's 4 x 4 pixels, from as many chunks of columns as the warp's bands span. */
@@ -132,8 +141,8 @@ __device__ __forceinline__ void jitsvc_sum_chunks(const Source &src, jitsvc_band
                                                   float (&sums)[4][4 * Source::channels])
 {
     constexpr int count = 16 * Source::channels;
-    int2 taps = across.range(band);
-    int start = __shfl_sync(~0u, taps.x, 0) & ~3, stop = __shfl_sync(~0u, taps.y, 31);
+    jitsvc_taps taps = across.taps(band);
+    int start = __shfl_sync(~0u, taps.first, 0) & ~3, stop = __shfl_sync(~0u, taps.end, 31);
     /* Between chunks the sums wait in local memory, to leave the registers free. An offset that
      * the compiler cannot know to be 0 keeps them there. */
     float memory[count], *parked = memory + threadIdx.z;
@@ -150,7 +159,7 @@ __device__ __forceinline__ void jitsvc_sum_chunks(const Source &src, jitsvc_band
             for (int i = 0; i < count; i++)
                 sums[i % 4][i / 4] = parked[i];
         }
-        jitsvc_filter_across<Source>(columns, left, right, across, band, taps, sums);
+        jitsvc_filter_across(src, columns, left, right, across, band, taps, sums);
         if (right == stop)
             return;
 #pragma unroll
@@ -159,33 +168,51 @@ __device__ __forceinline__ void jitsvc_sum_chunks(const Source &src, jitsvc_band
     }
 }
 
-/* Stores a thread's 4 x 4 pixels. The rows move up in turn, so that the loop need not be unrolled
- * where fused steps make it long. */
+/* Takes the top row from a thread's 4 x 4 pixels, and moves the others up. */
+template <int Channels>
+__device__ __forceinline__ void jitsvc_take_row(float (&sums)[4][4 * Channels], float4 (&pixels)[4])
+{
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        float values[Channels];
+#pragma unroll
+        for (int c = 0; c < Channels; c++) {
+            float *rows = sums[i] + 4 * c;
+            values[c] = rows[0], rows[0] = rows[1], rows[1] = rows[2], rows[2] = rows[3];
+        }
+        pixels[i] = jitsvc::floats<Channels>::decode(values);
+        if constexpr (Channels % 2 == 0)
+            pixels[i] = jitsvc_unpremultiply(pixels[i]);
+    }
+}
+
+/* Stores a thread's 4 x 4 pixels. Only the plainest case is short enough to unroll. */
 template <class Source, class Target, class Combine>
 __device__ __forceinline__ void jitsvc_store_sums(const Source &src, const Target &dst, int x,
                                                   int y, float (&sums)[4][4 * Source::channels],
                                                   const Combine &combine)
 {
-    constexpr int channels = Source::channels;
     constexpr bool combines = !jitsvc::same<Combine, jitsvc_no_combine>;
-    constexpr int copies = Target::fused || combines || channels % 2 == 0 ? 1 : 4;
-#pragma unroll copies
+    float4 pixels[4];
+    if constexpr (jitsvc_tapers<Source> && !Target::fused && !combines) {
+        if (jitsvc::aligned<4>(dst) && y < dst.height - 3 && !dst.watches(y, y + 3)) {
+#pragma unroll
+            for (int row = 0; row < 4; row++) {
+                jitsvc_take_row<Source::channels>(sums, pixels);
+                jitsvc::store<true>(dst, x, y + row,
+                                    jitsvc::packet_of<Target, 4>::from_pixels(pixels));
+            }
+            return;
+        }
+    }
+#pragma unroll 1
     for (int row = 0; row < 4; row++) {
-        float4 pixels[4], originals[4];
-        if constexpr (combines)
+        jitsvc_take_row<Source::channels>(sums, pixels);
+        if constexpr (combines) {
+            float4 originals[4];
             jitsvc::read(src, x, y + row, originals);
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            float values[channels];
-#pragma unroll
-            for (int c = 0; c < channels; c++) {
-                float *rows = sums[i] + 4 * c;
-                values[c] = rows[0], rows[0] = rows[1], rows[1] = rows[2], rows[2] = rows[3];
-            }
-            pixels[i] = jitsvc::floats<channels>::decode(values);
-            if constexpr (channels % 2 == 0)
-                pixels[i] = jitsvc_unpremultiply(pixels[i]);
-            if constexpr (combines)
+            for (int i = 0; i < 4; i++)
                 pixels[i] = combine(originals[i], pixels[i]);
         }
         jitsvc::write(dst, x, y + row, pixels);
@@ -196,11 +223,12 @@ __device__ __forceinline__ void jitsvc_store_sums(const Source &src, const Targe
 template <int Chunk>
 __device__ int jitsvc_bands_per_warp(jitsvc_bands across, int bands, int input_width)
 {
-    int2 middle = across.range(bands / 2);
-    int span = ((middle.y + 3) & ~3) - (middle.x & ~3);
-    float step = (float)input_width / (float)bands;
-    int slack = input_width % (4 * bands) == 0 ? 0 : 4;
-    int fitting = (int)((float)(Chunk - span - slack) / step) + 1;
+    jitsvc_taps middle = across.taps(bands / 2);
+    int span = ((middle.end + 3) & ~3) - (middle.first & ~3);
+    float step = __fdividef((float)input_width, (float)bands);
+    /* Unless the step is a multiple of 4, a warp's first column may lie up to 4 further back. */
+    int slack = input_width == (int)(step / 4 + 0.5f) * 4 * bands ? 0 : 4;
+    int fitting = (int)(__fdividef((float)(Chunk - span - slack), step) + 1.01f);
     return span > Chunk * 3 / 8 && step < 8 ? 32 : max(1, min(fitting, 32));
 }
 
@@ -211,7 +239,8 @@ __device__ __forceinline__ void jitsvc_separable(const Source &src, const Target
 {
     constexpr int channels = Source::channels, warps = 512 / Chunk;
     __shared__ jitsvc_columns<channels, Chunk> all_columns[warps];
-    auto &columns = all_columns[threadIdx.y];
+    /* The shuffle keeps the compiler from working this address out again in every loop. */
+    auto &columns = all_columns[__shfl_sync(~0u, threadIdx.y, 0)];
     int bands = (dst.width + 3) / 4, taken = jitsvc_bands_per_warp<Chunk>(across, bands, src.width);
     unsigned tiles_across = (bands - 1) / taken + 1,
              tiles_down = (dst.height - 1) / (4 * warps) + 1;

@@ -10,11 +10,11 @@ __device__ float sinc(float x)
 /* Positions are doubles and are rounded as Pillow's are, since `area` has steps: an input on the
  * border between two outputs must fall to the same one. */
 struct resize_axis {
-    int inputs, filter;
+    int inputs, outputs, filter;
     double step, widening, narrowing;
 
     __device__ resize_axis(int inputs, int outputs, int filter)
-        : inputs(inputs), filter(filter), step((double)inputs / outputs),
+        : inputs(inputs), outputs(outputs), filter(filter), step((double)inputs / outputs),
           widening(step > 1 ? step : 1), narrowing(1 / widening)
     {
     }
@@ -52,9 +52,8 @@ __global__ void weigh(const auto &src, float *across, int across_slots, float *d
                       int width, int height, int filter)
 {
     jitsvc_fill_bands(src, jitsvc_bands::across(across, across_slots, width),
-                      resize_axis(src.width, width, filter), width,
-                      jitsvc_bands::down(down, down_slots), resize_axis(src.height, height, filter),
-                      height);
+                      resize_axis(src.width, width, filter), jitsvc_bands::down(down, down_slots),
+                      resize_axis(src.height, height, filter));
 }
 
 __global__ void __launch_bounds__(64, 8) resample(const auto &src, const auto &dst, float *across,
@@ -72,6 +71,7 @@ __global__ void choose(int *picks, int old_width, int old_height, int width, int
     int inputs = across ? old_width : old_height, outputs = across ? width : height;
     int *own = picks + (across ? 0 : width);
     double step = (double)inputs / outputs, centre = step / 2;
+#pragma unroll 1
     for (int i = 0; i < outputs; i++, centre += step)
         own[i] = min((int)centre, inputs - 1);
 }
