@@ -107,6 +107,7 @@ __device__ __forceinline__ packet_of<Source, Count> load(const Source &src, int 
     constexpr int count = result_type::word_count;
     int skipped = Source::stored::integer ? (int)((size_t)start % 4) : 0;
     const unsigned *from = (const unsigned *)(start - skipped);
+    __builtin_assume(__isGlobal(from));
     unsigned around[count + 1];
 #pragma unroll
     for (int i = 0; i <= count; i++)
