@@ -1,6 +1,8 @@
 # Layout and static checks.
 .PHONY: format lint lint-format lint-tidy lint-python
 
+RUFF ?= ruff
+MYPY ?= mypy
 LINT_DIRS := include runtime plugins configs tests docs
 FORMATTED = $(shell find $(wildcard $(LINT_DIRS)) \
 	-name '*.c' -o -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
@@ -9,7 +11,7 @@ TYPED_PYTHON = $(shell find $(wildcard $(LINT_DIRS)) -name '*.py' -not -path 'te
 
 format:
 	clang-format -i $(FORMATTED)
-	ruff format -q .
+	$(RUFF) format -q .
 
 lint: lint-format lint-tidy lint-python
 
@@ -21,6 +23,6 @@ lint-tidy:
 		clang-tidy --quiet {} -- -std=c11 -fno-caret-diagnostics $(PROJECT_CPPFLAGS) $(TIDY_CPPFLAGS)
 
 lint-python:
-	ruff format --check -q .
-	ruff check -q .
-	mypy --scripts-are-modules $(TYPED_PYTHON)
+	$(RUFF) format --check -q .
+	$(RUFF) check -q .
+	$(MYPY) --scripts-are-modules $(TYPED_PYTHON)

@@ -22,7 +22,9 @@ def found():
 def pytest_runtest_setup(item):
     for need in ("gpu", "nvrtc"):
         if item.get_closest_marker(need) and not found()[need]:
-            if os.environ.get("JITSVC_REQUIRE_GPU"):
+            if os.environ.get("JITSVC_REQUIRE_GPU") or os.environ.get(
+                f"JITSVC_REQUIRE_{need.upper()}"
+            ):
                 pytest.fail(f"no {need.upper()} was found")
             pytest.skip(f"no {need.upper()}")
 
