@@ -48,15 +48,16 @@ static jitsvc_status schedule_typical(schedule_request *request, schedule *out, 
     return status == JITSVC_OK ? JITSVC_OK : first;
 }
 
-static jitsvc_status check(const plan *p, const layout *files, const check_options *options,
-                           strbuf *stages, jitsvc_error *err)
+static jitsvc_status check(const plan *p, const layout *files, bool alone,
+                           const check_options *options, strbuf *stages, jitsvc_error *err)
 {
     schedule_request request = {.plan = p,
                                 .backend =
                                     options->kind == BACKEND_CUDA ? RUNS_ON_CUDA : RUNS_ON_CPU,
                                 .input = typical_for(plan_input_taker(p)),
                                 .files = files,
-                                .sinks = options->sinks};
+                                .sinks = options->sinks,
+                                .unchecked = alone};
     code_set set;
     schedule s = {0};
     jitsvc_status status = code_set_open(&set, p, NULL, NULL, err);
@@ -98,7 +99,7 @@ jitsvc_status plan_check(const plan *p, const check_options *options, strbuf *st
     const layout *files;
     jitsvc_status status = plan_file_layouts(&memory, p, &files, err);
     if (status == JITSVC_OK)
-        status = check(p, files, options, stages, err);
+        status = check(p, files, false, options, stages, err);
     arena_free(&memory);
     return status;
 }
@@ -131,12 +132,15 @@ jitsvc_status plugin_check(const registry *plugins, const plugin *subject,
             (plan_ref){.kind = i == 0 ? REF_INPUT : REF_FILE, .index = i, .element = -1};
         files[i] = typical_for(&subject->buffers[i]);
     }
-    /* Unknown values pass every check. */
+    static const float one = 1;
     for (size_t i = 0; i < subject->param_count; i++) {
         const param_spec *spec = &subject->params[i];
-        if (!spec->default_text || (spec->default_expr && spec->type < PARAM_ENUM))
-            step.params[i] =
-                (param_value){.given = true, .numbers = {NAN, NAN, NAN, NAN}, .at = spec->at};
+        if (!spec->default_text)
+            step.params[i] = (param_value){.given = true,
+                                           .numbers = {NAN, NAN, NAN, NAN},
+                                           .list = &one,
+                                           .count = spec->type == PARAM_FLOATS,
+                                           .at = spec->at};
     }
     plan_output output = {.name = "", .from = {.kind = REF_STEP, .element = -1}};
     plan alone = {.plugins = plugins,
@@ -145,7 +149,7 @@ jitsvc_status plugin_check(const registry *plugins, const plugin *subject,
                   .outputs = &output,
                   .output_count = 1,
                   .file_count = subject->input_count};
-    jitsvc_status status = check(&alone, files, options, NULL, err);
+    jitsvc_status status = check(&alone, files, true, options, NULL, err);
     arena_free(&memory);
     return status;
 }

@@ -122,11 +122,20 @@ static void copy_pixels(scheduler *s, node *n)
     from->step_count = 0;
 }
 
+void node_close(scheduler *s, node *n)
+{
+    if (n->open && n->open->step_count == 0 && n->lossless != DT_NONE) {
+        set_format(s, n->open, n->lossless, false);
+        n->stored.type = n->lossless;
+    }
+    n->open = NULL;
+}
+
 void node_settle(scheduler *s, node *n)
 {
     if (n->waiting_count > 0)
         copy_pixels(s, n);
-    n->open = NULL;
+    node_close(s, n);
 }
 
 static double full_range(dtype type)

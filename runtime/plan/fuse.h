@@ -19,6 +19,7 @@ typedef struct {
     size_t waiting_count;
     /* The port that writes the value, while nothing else reads it and it may still be changed. */
     port *open;
+    dtype lossless; /* a type that holds what that port is given exactly, or DT_NONE */
 } node;
 
 int fuse_add_value(scheduler *s, value_origin origin);
@@ -36,6 +37,8 @@ bool layout_is_image_shaped(const layout *l);
 jitsvc_status node_to_image(scheduler *s, node *n, const char *taker);
 /* `after_stage` is the last stage that the step's parameters are measured in. */
 void node_add_step(scheduler *s, node *n, fused_step step, int after_stage);
+/* Stores an open node in its lossless type, if it has one, and closes it. */
+void node_close(scheduler *s, node *n);
 /* Applies the waiting steps, so that the node is just what is stored. */
 void node_settle(scheduler *s, node *n);
 /* Makes the node a value of `type`: dense and in RGB order, unless `sink` asks otherwise. */

@@ -87,7 +87,7 @@ static scheduled_result keep(walk *w, const node *n)
 static jitsvc_status keep_for_host(walk *w, const plan_ref *ref, scheduled_result *out)
 {
     node n = take(w, ref);
-    node_store(&w->base, &n, node_layout(&n).type, NULL, NULL);
+    node_store(&w->base, &n, n.stored.is_image ? DT_F32 : n.stored.type, NULL, NULL);
     *out = keep(w, &n);
     if (layout_known(&n.stored) && ref->element >= 0 &&
         (size_t)ref->element >= layout_count(&n.stored))
@@ -152,6 +152,8 @@ static jitsvc_status take_input(walk *w, const plan_step *step, size_t index, no
     /* A sample service reads each pixel many times, so nothing fuses into its loads. */
     if (step->service->kind == PLUGIN_SAMPLE)
         node_settle(&w->base, n);
+    else if (step->service->kind == PLUGIN_KERNEL)
+        node_close(&w->base, n);
     *seen = node_layout(n);
     return JITSVC_OK;
 }
@@ -180,6 +182,8 @@ static void add_service_stage(walk *w, const plan_step *step, const binding *bou
             fuse_read(&w->base, &ports[i], &inputs[i]);
         }
     }
+    if (service->copies_samples && inputs[0].stored.is_image)
+        made[service->input_count].lossless = node_layout(&inputs[0]).type;
     for (size_t i = 0; i < service->output_count; i++)
         publish(w, step, i, made[service->input_count + i]);
 }
@@ -199,6 +203,7 @@ static jitsvc_status add_step(walk *w, const plan_step *step)
                             .step_name = step->name,
                             .backend = backend,
                             .inputs = seen,
+                            .unchecked = w->base.request->unchecked,
                             .full_scale = w->base.out->full_scale};
     int after_stage;
     jitsvc_status status = feed_params(w, step, &request.params, &after_stage);
@@ -225,9 +230,9 @@ static dtype default_type(const walk *w, const node *n, const sink_spec *sink)
 {
     const layout *input = &w->base.request->input, own = node_layout(n);
     bool input_has_samples = DTYPE_BIT(input->type) & DTYPES_IMAGE;
-    bool follows_input = own.is_image ? own.type == DT_F32 && input_has_samples
+    bool follows_input = own.is_image ? input_has_samples
                                       : own.type == DT_F32 && sink->wants_image && input->is_image;
-    dtype type = follows_input ? input->type : own.type;
+    dtype type = follows_input ? input->type : own.is_image ? DT_F32 : own.type;
     if (sink->wants_image && !(DTYPE_BIT(type) & DTYPES_IMAGE))
         type = DT_F32;
     if (sink->types && !(sink->types & DTYPE_BIT(type)))

@@ -89,6 +89,7 @@ typedef struct {
     const sink_spec *sinks; /* one per output, or NULL for ones that take anything */
     const double *measured; /* one per feed, NaN until known; or NULL */
     bool unfused;
+    bool unchecked; /* as in bind_request */
 } schedule_request;
 
 /* On failure too, the caller releases `out` with schedule_free(). */

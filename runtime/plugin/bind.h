@@ -18,6 +18,7 @@ typedef struct {
      * "whatever the manifest asks for, of unknown size". */
     const layout *inputs;
     double full_scale; /* as jitsvc::full_scale(); 0 counts as 1 */
+    bool unchecked;    /* the parameters are stand-ins, which no [check] applies to */
 } bind_request;
 
 typedef struct {

@@ -22,7 +22,7 @@ static const struct {
 } section_rules[SECTION_TYPES] = {
     {ALL_KINDS,
      KEYS("kind", "description", "help", "version", "source", "entry", "backends", "channels",
-          "width", "height", "split", "exports", "requires", "keeps_geometry")},
+          "width", "height", "split", "exports", "requires", "keeps_geometry", "copies_samples")},
     {ALL_KINDS, KEYS("type", "default", "help")},
     {SERVICES, KEYS("type", "default", "min", "max", "help", "unit", "constant", "choices",
                     "format", "arguments")},
@@ -152,6 +152,7 @@ static jitsvc_status check_head_keys(manifest_reader *r)
         {"entry", "pixel and sample services; a [pass] names a kernel", SERVICES & ~KERNELS},
         {"channels", "services", SERVICES},
         {"keeps_geometry", "services", SERVICES},
+        {"copies_samples", "services", SERVICES},
         {"width", "`kind = sample`", 1 << PLUGIN_SAMPLE},
         {"height", "`kind = sample`", 1 << PLUGIN_SAMPLE},
         {"split", "`kind = kernel`", KERNELS},
@@ -212,6 +213,8 @@ static jitsvc_status read_head(manifest_reader *r)
         status = manifest_backends(r, r->head, &p->backends);
     if (status == JITSVC_OK)
         status = ini_bool(ini_find(r->head, "keeps_geometry"), &p->keeps_geometry, r->err);
+    if (status == JITSVC_OK)
+        status = ini_bool(ini_find(r->head, "copies_samples"), &p->copies_samples, r->err);
     p->keeps_geometry |= p->kind == PLUGIN_PIXEL;
     if (status == JITSVC_OK)
         status = read_names(r, "exports", &p->exports, &p->export_count);

@@ -117,6 +117,7 @@ struct plugin {
     plugin_kind kind;
     unsigned backends;
     bool keeps_geometry; /* each output pixel lies where the first input's does */
+    bool copies_samples; /* each sample of the first output is one of the first input's */
     place at;            /* the manifest's [plugin] */
     const char *manifest_text;
     const char *source_path; /* NULL without a source; else what messages call it */

@@ -67,7 +67,8 @@ def test_edits_take_effect_and_a_warm_run_compiles_nothing(each):
         return list(each.load("out.npy")[0, 0]), counts(done)
 
     manifest = PIXEL + "[param blue]\ntype = float\ndefault = 0\n"
-    source = '#include "sub/a.h"\n__device__ float4 fresh(float4 p, float b) {{ return {{RED, {}, b, 1}}; }}'
+    source = '#include "sub/a.h"\n'
+    source += "__device__ float4 fresh(float4 p, float b) {{ return {{RED, {}, b, 1}}; }}"
     each.plugin("fresh", manifest, source.format(2))
     each.write("p/sub/a.h", '#pragma once\n#include "b.h"\n')
     each.write("p/sub/b.h", '#include "a.h"\n#define RED 1\n')
@@ -201,9 +202,9 @@ def test_every_kind_of_parameter_arrives(each):
         "[param k3]\ntype = float3\nconstant = true\n[param ks]\ntype = float[]\nconstant = true\n"
         "[param code]\ntype = code\narguments = float v\n",
         """
-        __device__ float4 all(float4 p, float f, int i, bool b, float2 v2, const float3 &v3, float4 v4,
-                              int e, const float *list, int count, auto n, float k, float3 k3,
-                              const float *ks, int ks_count, auto code)
+        __device__ float4 all(float4 p, float f, int i, bool b, float2 v2, const float3 &v3,
+                              float4 v4, int e, const float *list, int count, auto n, float k,
+                              float3 k3, const float *ks, int ks_count, auto code)
         {
             char sized[decltype(n)::value];
             float seen[] = {f, (float)i, (float)b, v2.y, v3.z, v4.w, (float)e, list[count - 1],

@@ -44,7 +44,8 @@ def add_row_sum(cli):
         kernel(
             "input src; type = f32; shape = rows, columns",
             "output sums; type = f32; shape = rows",
-            "pass sum; kernel = row_sum; block = 64; grid = rows; shared = 64 * 4; args = src, sums, columns",
+            "pass sum; kernel = row_sum; block = 64; grid = rows; shared = 64 * 4; "
+            "args = src, sums, columns",
             head="split = rows",
         ),
         """
@@ -150,7 +151,8 @@ def test_an_array_is_cut_along_an_inner_dimension_with_the_same_constants(each):
         """
         __global__ void scale(const int *src, double *dst)
         {
-            dst[blockIdx.x * gridDim.y + blockIdx.y] = gain * src[blockIdx.y * gridDim.x + blockIdx.x];
+            int column = blockIdx.x, row = blockIdx.y;
+            dst[column * gridDim.y + row] = gain * src[row * gridDim.x + column];
         }
         """,
     )
@@ -180,7 +182,8 @@ def test_passes_repeat_and_use_large_shared_memory_atomics_and_printf(each):
             "output a; type = i64; shape = n; zero = true",
             "scratch b; type = i64; shape = n",
             "pass load; block = 64; grid = 1; shared = 96 * 1024; args = src, a, n",
-            "pass step; kernel = inner::step<3>; block = n; grid = 1; repeat = times; swap = a, b; args = a, b, iteration",
+            "pass step; kernel = inner::step<3>; block = n; grid = 1; repeat = times; "
+            "swap = a, b; args = a, b, iteration",
         ),
         r"""
         #include <stdint.h>
@@ -435,3 +438,11 @@ def test_the_cpu_says_why_it_cannot_run_them(cli, head, expected):
     assert re.search(
         expected, cli.run("in.npy", "-pp", "-shalves", "-o", "out.npy", status=2).stderr
     )
+
+
+def test_copied_samples_are_kept_in_their_own_type_between_stages(each):
+    image = noise(9, 12, 3, np.uint16)
+    got = each.apply(image, "crop:left=2", "flip", "invert", "flip", options=["--type", "f32"])
+    assert_close(got, (1 - to_unit(image[:, 2:])).astype(np.float32), 1e-7)
+    plan = each("check", "-d", "cpu", "-scrop", "-sflip", "-sinvert", "-sflip").stdout
+    assert "flip + invert (1 kernel): RGB u8 image -> RGB f32 image" in plan
