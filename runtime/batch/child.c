@@ -10,35 +10,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { PIPE_BYTES = 256 << 10, LEAVE_MS = 30000 };
-
-static bool open_board(child *c)
-{
-    if (c->board)
-        return true;
-    c->board_fd = memfd_create("jitsvc-board", MFD_CLOEXEC);
-    if (c->board_fd < 0)
-        return false;
-    void *shared = MAP_FAILED;
-    if (ftruncate(c->board_fd, sizeof(board)) == 0)
-        shared = mmap(NULL, sizeof(board), PROT_READ | PROT_WRITE, MAP_SHARED, c->board_fd, 0);
-    if (shared == MAP_FAILED)
-        close(c->board_fd);
-    else
-        c->board = shared;
-    return c->board != NULL;
-}
 
 /* A terminal and Slurm send their signals to the worker too. It starts with them blocked and stays
  * so: only the supervisor decides when it stops. Returns an errno. */
 static int spawn(child *c, const batch_options *options, int orders_fd, int replies_fd)
 {
     char link[64];
-    snprintf(link, sizeof link, LINK_FORMAT, orders_fd, replies_fd, c->board_fd, (int)getpid());
+    snprintf(link, sizeof link, LINK_FORMAT, orders_fd, replies_fd, c->board_key.fd,
+             c->board_key.segment, (int)getpid());
     const char **argv = NULL;
     size_t count = 0;
     for (const char *const *word = options->worker_argv; *word; word++)
@@ -48,8 +31,8 @@ static int spawn(child *c, const batch_options *options, int orders_fd, int repl
 
     posix_spawn_file_actions_t inherited;
     posix_spawn_file_actions_init(&inherited);
-    const int fds[] = {orders_fd, replies_fd, c->board_fd};
-    for (size_t i = 0; i < COUNT_OF(fds); i++)
+    const int fds[] = {orders_fd, replies_fd, c->board_key.fd};
+    for (size_t i = 0; i < COUNT_OF(fds) && fds[i] >= 0; i++)
         posix_spawn_file_actions_adddup2(&inherited, fds[i], fds[i]); /* clears FD_CLOEXEC */
     sigset_t blocked;
     sigemptyset(&blocked);
@@ -81,7 +64,9 @@ jitsvc_status child_start(child *c, const batch_options *options, jitsvc_error *
     if (c->pid)
         return JITSVC_OK;
     int orders[2] = {-1, -1}, replies[2] = {-1, -1};
-    bool ready = open_board(c) && pipe2(orders, O_CLOEXEC) == 0 && pipe2(replies, O_CLOEXEC) == 0;
+    if (!c->board)
+        c->board = board_create(&c->board_key);
+    bool ready = c->board && pipe2(orders, O_CLOEXEC) == 0 && pipe2(replies, O_CLOEXEC) == 0;
     if (ready)
         memset(c->board->lanes, 0, sizeof c->board->lanes);
     int error = ready ? spawn(c, options, orders[0], replies[1]) : errno;
@@ -156,10 +141,7 @@ void child_close(child *c)
         reap(c);
     }
     child_kill(c);
-    if (c->board) {
-        munmap(c->board, sizeof(board));
-        close(c->board_fd);
-    }
+    board_close(c->board, c->board_key);
     strbuf_free(&c->orders);
     strbuf_free(&c->replies.bytes);
     *c = (child){0};

@@ -8,8 +8,9 @@
 /* Starts zeroed. The board outlasts each process. */
 typedef struct {
     pid_t pid; /* 0 without a process */
-    int orders_fd, replies_fd, board_fd;
+    int orders_fd, replies_fd;
     board *board;
+    board_key board_key;
     strbuf orders; /* not yet written */
     inbox replies;
     bool at_rest; /* it has ended a round, and will leave by itself when its pipe closes */

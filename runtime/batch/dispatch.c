@@ -1,6 +1,7 @@
-/* Feeds the worker, watches its clock, and finds the culprit when it dies. */
+/* Feeds the worker, takes its replies and watches its clock. */
+#include "batch/dispatch.h"
+
 #include "base/threads.h"
-#include "batch/round.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,49 +14,13 @@ enum {
     NAP_FROM_ITEMS = 512, /* with this many still to come, results are gathered in bunches */
     NAP_MS = 4,
     TICK_MS = 25,
-    SIZE_SAMPLES = 16,
-    MAX_IDLE_DEATHS = 3,
-    /* After this many faults in a row, the plugin may fault on everything; PROBES items from all
-     * over the batch then decide. One that has worked before gets more patience. */
-    FIRST_FAULTS = 3,
-    LATER_FAULTS = 50,
-    PROBES = 5
+    SIZE_SAMPLES = 16
 };
 
 #define SETUP_SECONDS 1800.0 /* the least that starting up or compiling is allowed */
 #define GRACE_SECONDS 2.0    /* for items in flight to finish after a stop */
 
-typedef struct {
-    unsigned turn;
-    double seconds;
-} lane_clock;
-
-typedef struct {
-    round_state *round;
-    child *worker;
-    jitsvc_error *err;
-    batch_ending ending;
-    double began, last_tick, limit_seconds;
-
-    size_t cursor, outstanding;
-    size_t *alone, alone_count; /* a stack of the items to run one at a time */
-    size_t crowded_count, fault_streak, idle_deaths;
-
-    /* Of the worker's present round. */
-    bool begun, ready, ending_sent, ended;
-    const input_item *solo; /* the item that is running alone */
-    double unready_seconds, stopping_seconds;
-    lane_clock clocks[MAX_LANES];
-    char cause[1024]; /* why the worker must go, or "" */
-} dispatcher;
-
-static bool any_success(const dispatcher *d)
-{
-    return d->round->counts.done + d->round->counts.skipped > 0;
-}
-
-/* Starts nothing more. The first reason given stands. */
-static void wind_up(dispatcher *d, batch_ending ending, const char *why)
+void dispatch_wind_up(dispatcher *d, batch_ending ending, const char *why)
 {
     if (d->ending == BATCH_FINISHED) {
         d->ending = ending;
@@ -65,15 +30,16 @@ static void wind_up(dispatcher *d, batch_ending ending, const char *why)
         d->worker->board->stopping = true;
 }
 
-static void refuse(dispatcher *d, const char *why)
-{
-    wind_up(d, d->round->counts.done || d->fault_streak ? BATCH_GAVE_UP : BATCH_REFUSED, why);
-}
-
-static void run_alone(dispatcher *d, size_t index)
+void dispatch_alone(dispatcher *d, size_t index)
 {
     d->round->inputs.items[index].state = ITEM_SUSPECT;
     *PUSH(NULL, d->alone, d->alone_count) = index;
+}
+
+static void refuse(dispatcher *d, const char *why)
+{
+    dispatch_wind_up(d, d->round->counts.done || d->fault_streak ? BATCH_GAVE_UP : BATCH_REFUSED,
+                     why);
 }
 
 static uint64_t estimate_input_bytes(const round_state *r)
@@ -143,16 +109,15 @@ static void take_result(dispatcher *d, reply head, const char *text)
         return;
     input_item *item = &r->inputs.items[head.index];
     bool was_alone = d->solo || d->worker->board->lane_count == 1;
-    bool pipelines_fault = head.status == JITSVC_ERR_PLUGIN || head.status == JITSVC_ERR_DEVICE;
     d->outstanding--;
     d->solo = NULL;
     d->idle_deaths = 0;
     if (head.status == JITSVC_OK) {
         round_complete(r, item, ITEM_DONE, text);
         d->fault_streak = 0;
-    } else if (pipelines_fault && !r->counts.done) {
+    } else if (head.uncompiled && !r->counts.done) {
         item->state = ITEM_PENDING;
-        wind_up(d, BATCH_REFUSED, text);
+        dispatch_wind_up(d, BATCH_REFUSED, text);
     } else if (head.status == JITSVC_ERR_MEMORY && !was_alone) {
         item->state = ITEM_CROWDED;
         d->crowded_count++;
@@ -173,9 +138,10 @@ static void take_ready(dispatcher *d, const char *devices)
 static void take_stale(dispatcher *d)
 {
     d->round->stale = true;
-    wind_up(d, d->round->sup->outdated ? BATCH_INTERRUPTED : BATCH_GAVE_UP,
-            "the pipeline, a plugin or a reference file changed during the run; stopping, so as "
-            "not to mix the results of two versions");
+    dispatch_wind_up(
+        d, d->round->sup->outdated ? BATCH_INTERRUPTED : BATCH_GAVE_UP,
+        "the pipeline, a plugin or a reference file changed during the run; stopping, so as "
+        "not to mix the results of two versions");
 }
 
 static void take_replies(dispatcher *d)
@@ -184,13 +150,14 @@ static void take_replies(dispatcher *d)
         reply head;
         wire_take(&m, &head, sizeof head);
         const char *text = wire_take_text(&m);
+        d->round->sup->deviceless |= m.kind == MESSAGE_NO_DEVICE;
         if (m.kind == MESSAGE_RESULT)
             take_result(d, head, text);
         else if (m.kind == MESSAGE_READY)
             take_ready(d, text);
         else if (m.kind == MESSAGE_WARNING)
-            report_warning(&d->round->sup->warnings, "%s", text);
-        else if (m.kind == MESSAGE_REFUSED)
+            round_warn(d->round, text);
+        else if (m.kind == MESSAGE_REFUSED || m.kind == MESSAGE_NO_DEVICE)
             refuse(d, text);
         else if (m.kind == MESSAGE_STALE)
             take_stale(d);
@@ -203,27 +170,29 @@ static void take_replies(dispatcher *d)
     }
 }
 
-static size_t lanes_in_use(const board *b)
+/* A traced item that is writing is past its plugins, and may be waiting for an encoder to compile.
+ */
+static double time_limit(const dispatcher *d, lane_phase phase)
 {
-    size_t count = b->lane_count;
-    return count < MAX_LANES ? count : MAX_LANES;
+    bool trusted = phase == PHASE_COMPILING || (d->solo && phase >= PHASE_WRITING);
+    return trusted ? fmax(d->limit_seconds, SETUP_SECONDS) : d->limit_seconds;
 }
 
 /* Time is added up tick by tick, so that a job that was suspended has not overrun when it wakes. */
 static void watch_clocks(dispatcher *d)
 {
     double now = clock_seconds(), passed = fmin(now - d->last_tick, 0.25);
-    double setup_limit = fmax(d->limit_seconds, SETUP_SECONDS);
+    double setup_limit = time_limit(d, PHASE_COMPILING);
     d->last_tick = now;
     d->round->counts.seconds = now - d->began;
-    for (size_t i = 0; i < lanes_in_use(d->worker->board) && !*d->cause; i++) {
+    for (size_t i = 0; i < board_lane_count(d->worker->board) && !*d->cause; i++) {
         const lane_post *post = &d->worker->board->lanes[i];
         lane_clock *clock = &d->clocks[i];
         lane_phase phase = post->phase;
         unsigned turn = post->turn;
         bool runs = turn == clock->turn && phase != PHASE_IDLE && phase != PHASE_WAITING;
         *clock = (lane_clock){turn, runs ? clock->seconds + passed : 0};
-        double limit = phase == PHASE_COMPILING ? setup_limit : d->limit_seconds;
+        double limit = time_limit(d, phase);
         if (clock->seconds > limit)
             snprintf(d->cause, sizeof d->cause, "timed out after %g s (--timeout)", limit);
     }
@@ -231,75 +200,6 @@ static void watch_clocks(dispatcher *d)
     d->stopping_seconds += d->ending == BATCH_FINISHED ? 0 : passed;
     if (d->unready_seconds > setup_limit)
         snprintf(d->cause, sizeof d->cause, "did not start within %g s", setup_limit);
-}
-
-/* Halves, then quarters, then eighths of the way through, after the very end. */
-static void send_probe(dispatcher *d, size_t number)
-{
-    static const double places[PROBES] = {1, 0.5, 0.25, 0.75, 0.125};
-    const input_list *inputs = &d->round->inputs;
-    size_t start = (size_t)(places[number] * (inputs->count - 1));
-    for (size_t i = 0; i < inputs->count; i++) {
-        size_t index = (start + inputs->count - i) % inputs->count;
-        if (inputs->items[index].state == ITEM_PENDING) {
-            run_alone(d, index);
-            return;
-        }
-    }
-}
-
-static void count_fault(dispatcher *d, const char *service)
-{
-    size_t patience = any_success(d) ? LATER_FAULTS : FIRST_FAULTS;
-    if (++d->fault_streak < patience || !d->round->counts.pending)
-        return;
-    if (d->fault_streak < patience + PROBES) {
-        send_probe(d, d->fault_streak - patience);
-        return;
-    }
-    char *why = mem_format("giving up: service '%s' failed on %zu inputs in a row, taken from all "
-                           "over the batch",
-                           service, d->fault_streak);
-    wind_up(d, BATCH_GAVE_UP, why);
-    free(why);
-}
-
-static void convict(dispatcher *d, input_item *item, lane_post *post)
-{
-    static const char *const doing[] = {[PHASE_COMPILING] = "compiling for it",
-                                        [PHASE_READING] = "reading it",
-                                        [PHASE_RUNNING] = "converting it",
-                                        [PHASE_WRITING] = "writing its output"};
-    unsigned phase = post->phase;
-    post->step[sizeof post->step - 1] = post->service[sizeof post->service - 1] = '\0';
-    bool in_service = phase == PHASE_RUNNING && *post->service;
-    char *why;
-    if (!in_service)
-        why = mem_format("%s %s",
-                         phase < COUNT_OF(doing) && doing[phase] ? doing[phase] : "the worker",
-                         d->cause);
-    else if (strcmp(post->step, post->service) == 0)
-        why = mem_format("service '%s' %s", post->service, d->cause);
-    else
-        why = mem_format("service '%s' in step '%s' %s", post->service, post->step, d->cause);
-    round_fail(d->round, item, why);
-    free(why);
-    if (in_service)
-        count_fault(d, post->service);
-}
-
-/* What the worker had not answered for goes back in line. */
-static void recall_items(dispatcher *d)
-{
-    const input_list *inputs = &d->round->inputs;
-    for (size_t i = inputs->count; i-- > 0;) {
-        if (inputs->items[i].state == ITEM_SENT) {
-            inputs->items[i].state = ITEM_PENDING;
-            d->cursor = i < d->cursor ? i : d->cursor;
-        }
-    }
-    d->outstanding = 0;
-    d->solo = NULL;
 }
 
 static void dismiss_worker(dispatcher *d)
@@ -314,35 +214,6 @@ static void dismiss_worker(dispatcher *d)
         snprintf(d->cause, sizeof d->cause, "crashed (exit status %d)", WEXITSTATUS(status));
 }
 
-static void hold_inquest(dispatcher *d)
-{
-    const input_list *inputs = &d->round->inputs;
-    const input_item *solo = d->solo;
-    size_t in_flight = 0;
-    recall_items(d);
-    for (size_t i = 0; i < lanes_in_use(d->worker->board); i++) {
-        lane_post *post = &d->worker->board->lanes[i];
-        size_t index = post->item;
-        if (post->phase == PHASE_IDLE || index >= inputs->count ||
-            inputs->items[index].state != ITEM_PENDING)
-            continue;
-        in_flight++;
-        if (&inputs->items[index] == solo)
-            convict(d, &inputs->items[index], post);
-        else
-            run_alone(d, index);
-    }
-    if (in_flight && !solo)
-        supervisor_say(d->round->sup, SAY_NOTE,
-                       "the worker %s; retrying the %zu in flight one at a time", d->cause,
-                       in_flight);
-    if (!in_flight && d->round->counts.pending && ++d->idle_deaths >= MAX_IDLE_DEATHS) {
-        char *why = mem_format("giving up: with no input in hand, the worker %s", d->cause);
-        wind_up(d, BATCH_GAVE_UP, why);
-        free(why);
-    }
-}
-
 /* A new worker, since the old one's lanes still hold their pools. */
 static void make_room_for_crowded(dispatcher *d)
 {
@@ -350,7 +221,7 @@ static void make_room_for_crowded(dispatcher *d)
     dismiss_worker(d);
     for (size_t i = inputs->count; i-- > 0;)
         if (inputs->items[i].state == ITEM_CROWDED)
-            run_alone(d, i);
+            dispatch_alone(d, i);
     d->crowded_count = 0;
 }
 
@@ -361,7 +232,7 @@ static void check_for_stop(dispatcher *d)
         return;
     d->round->stale = sup->outdated && sup->outdated(sup->user);
     if (supervisor_stopping(sup) || d->round->stale)
-        wind_up(d, BATCH_INTERRUPTED, "");
+        dispatch_wind_up(d, BATCH_INTERRUPTED, "");
 }
 
 static void tick(dispatcher *d)
@@ -377,7 +248,7 @@ static void tick(dispatcher *d)
         return;
     if (!alive || *d->cause) {
         dismiss_worker(d);
-        hold_inquest(d);
+        dispatch_inquest(d);
     } else if (d->stopping_seconds > GRACE_SECONDS) {
         dismiss_worker(d);
     } else if (d->crowded_count && d->crowded_count == d->round->counts.pending) {

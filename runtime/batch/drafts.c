@@ -14,8 +14,7 @@ static jitsvc_status choose_options(const drafts *d, size_t index, const image_r
     *out = name->write;
     jitsvc_status status = JITSVC_OK;
     if (out->format == FORMAT_NONE)
-        status = write_options_parse(image_reader_format(input), output->compression,
-                                     output->effort, output->quality, output->at, out, err);
+        status = naming_options_for(output, image_reader_format(input), out, err);
     out->page_count = name->paged ? 1 : page_count;
     out->computed = output->from.kind == REF_STEP;
     out->warnings = d->warnings;
@@ -104,6 +103,15 @@ static jitsvc_status commit_file(staged_file *file, bool sync, jitsvc_error *err
     return staged_commit(file, sync, err);
 }
 
+/* A private original stays private. */
+static jitsvc_status replace_file(staged_file *file, bool sync, jitsvc_error *err)
+{
+    struct stat original;
+    if (stat(file->path, &original) == 0)
+        chmod(file->temporary_path, original.st_mode & ACCESSPERMS);
+    return commit_file(file, sync, err);
+}
+
 jitsvc_status drafts_commit(drafts *d, const char *replaced, bool sync, jitsvc_error *err)
 {
     jitsvc_status status = JITSVC_OK;
@@ -112,7 +120,7 @@ jitsvc_status drafts_commit(drafts *d, const char *replaced, bool sync, jitsvc_e
             status = commit_file(&d->files[i], sync, err);
     for (size_t i = 0; i < d->file_count && status == JITSVC_OK; i++)
         if (d->files[i].path)
-            status = commit_file(&d->files[i], sync, err);
+            status = replace_file(&d->files[i], sync, err);
     return status;
 }
 

@@ -93,17 +93,37 @@ static const char *take_plain_folders(const char *text, strbuf *base)
     return rest;
 }
 
+jitsvc_status naming_options_for(const plan_output *output, image_format format, write_options *out,
+                                 jitsvc_error *err)
+{
+    return write_options_parse(format, format == FORMAT_TIFF ? output->compression : NULL,
+                               output->effort, format == FORMAT_JPEG ? output->quality : 0,
+                               output->at, out, err);
+}
+
+/* A misspelt key must not wait for the first input that it applies to. */
+static jitsvc_status check_keys(const plan_output *output, jitsvc_error *err)
+{
+    write_options unused;
+    jitsvc_status status = naming_options_for(output, FORMAT_TIFF, &unused, err);
+    return status == JITSVC_OK ? naming_options_for(output, FORMAT_JPEG, &unused, err) : status;
+}
+
 static jitsvc_status choose_format(const plan_output *output, output_name *out, jitsvc_error *err)
 {
     size_t bytes = strlen(out->pattern), ext_bytes = strlen(field_texts[FIELD_EXT]);
     if (bytes >= ext_bytes && field_at(out->pattern + bytes - ext_bytes) == FIELD_EXT)
-        return JITSVC_OK;
+        return check_keys(output, err);
     image_format format = image_format_of_name(out->pattern);
     if (format == FORMAT_NONE)
         return error_at(err, JITSVC_ERR_USAGE, output->at,
                         "cannot tell a format from '%s', expected .tif, .png, .jpg or .npy at its "
                         "end, or a slash for a folder",
                         output->file);
+    if (output->type != DT_NONE && !(image_format_types(format) & DTYPE_BIT(output->type)))
+        return error_at(err, JITSVC_ERR_USAGE, output->at,
+                        "'%s': a %s file cannot store %s samples, expected .tif or .npy",
+                        output->file, image_format_name(format), dtype_name(output->type));
     return write_options_parse(format, output->compression, output->effort, output->quality,
                                output->at, &out->write, err);
 }

@@ -19,6 +19,9 @@ typedef struct {
 /* A word in braces that is no placeholder is refused, unless one of `inputs` has it too. */
 jitsvc_status naming_parse(arena *a, const plan_output *output, const char *const *inputs,
                            size_t input_count, output_name *out, jitsvc_error *err);
+/* For an output that keeps each input's format: those of its keys that `format` has. */
+jitsvc_status naming_options_for(const plan_output *output, image_format format, write_options *out,
+                                 jitsvc_error *err);
 /* Replaces `out` with the path for a page of an input. `name` is its path below its root. */
 void naming_expand(const output_name *output, const char *name, size_t page, strbuf *out);
 /* How many files an input of `pages` pages makes. */

@@ -7,20 +7,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Sets aside what is in an output's own folder inside a searched one, as in `run . -o out/`.
- * Returns whether any other input is where an output could be. */
+/* Whether the item is where one of the output's files could be. `base` is its real folder. */
+static bool lies_among(const input_item *item, const output_name *output, const char *base,
+                       folder_cache *folder)
+{
+    const char *below = path_below(base, path_real_folder(folder, item->path));
+    return below && (!*below || output->nested) && naming_could_make(output, item->path);
+}
+
+/* Sets aside what is in an output's own folder inside a searched one, as in `run . -o out/`, unless
+ * that is all there is. Returns whether any other input lies among the output's files. */
 static bool set_aside_by_place(round_state *r, const output_name *output)
 {
     char *base = path_real(output->base);
     folder_cache folder = {0};
-    bool mingled = false;
+    bool any_among = false, any_apart = false, mingled = false;
     for (size_t i = 0; i < r->inputs.count; i++) {
+        bool among = lies_among(&r->inputs.items[i], output, base, &folder);
+        any_among |= among;
+        any_apart |= !among && r->inputs.items[i].state != ITEM_NOT_IMAGE;
+    }
+    for (size_t i = 0; any_among && i < r->inputs.count; i++) {
         input_item *item = &r->inputs.items[i];
-        const char *below = path_below(base, path_real_folder(&folder, item->path));
-        if (!below || (*below && !output->nested) || !naming_could_make(output, item->path))
+        if (!lies_among(item, output, base, &folder))
             continue;
         const char *inside = path_below(r->inputs.roots[item->root].real, base);
-        if (item->found && output->varies && inside && *inside && !r->options->in_place)
+        bool nested_in_search = item->found && inside && *inside;
+        if (nested_in_search && any_apart && output->varies && !r->options->in_place)
             item->state = ITEM_OUTPUT;
         else
             mingled = true;

@@ -17,6 +17,7 @@ typedef struct {
 
 typedef struct {
     round_state *round;
+    item_state settled;
     digest_map by_key;
     arena lines;
     size_t line_bytes, count, unhashed;
@@ -70,7 +71,7 @@ static void finish_stretch(resumer *s)
     parallel_for(s->count, judge, s);
     for (const candidate *c = s->candidates; c < s->candidates + s->count; c++) {
         if (c->vouched && c->vouched->state == ITEM_PENDING)
-            round_complete(s->round, c->vouched, ITEM_SKIPPED, c->line);
+            round_complete(s->round, c->vouched, s->settled, c->line);
         s->unhashed += c->unhashed;
     }
     arena_free(&s->lines);
@@ -86,23 +87,37 @@ static void take_line(void *user, char *line)
         finish_stretch(s);
 }
 
-void round_skip_finished(round_state *r)
+/* Settles the items from `first` to `end` that the journal vouches for. Returns how many records
+ * had no hashes for --verify. */
+static size_t settle_finished(round_state *r, size_t first, size_t end, item_state state)
 {
     if (!r->state_dir)
-        return;
+        return 0;
     resumer *s = mem_alloc(sizeof *s);
     s->round = r;
-    for (size_t i = 0; i < r->inputs.count; i++) {
+    s->settled = state;
+    for (size_t i = first; i < end; i++) {
         const input_item *item = &r->inputs.items[i];
         if (item->state == ITEM_PENDING)
             map_put(&s->by_key, record_key(r->inputs.roots[item->root].job, item->name), i);
     }
     journal_read_all(r->state_dir, take_line, s, &r->sup->warnings);
     finish_stretch(s);
-    if (s->unhashed && r->counts.pending)
-        supervisor_say(r->sup, SAY_NOTE,
-                       "some inputs were recorded without hashes, so --verify does them again");
+    threads_stop();
+    size_t unhashed = s->unhashed;
     map_free(&s->by_key);
     free(s);
-    threads_stop();
+    return unhashed;
+}
+
+void round_skip_finished(round_state *r)
+{
+    if (settle_finished(r, 0, r->inputs.count, ITEM_SKIPPED) && r->counts.pending)
+        supervisor_say(r->sup, SAY_NOTE,
+                       "some inputs were recorded without hashes, so --verify does them again");
+}
+
+void round_recover(round_state *r, size_t index)
+{
+    settle_finished(r, index, index + 1, ITEM_DONE);
 }

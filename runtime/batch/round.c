@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_LIKE_WARNINGS = 3 };
+
 void supervisor_say(const supervisor *sup, say_kind kind, const char *format, ...)
 {
     char *text;
@@ -55,7 +57,7 @@ static const char *choose_state_dir(arena *a, const job *j, const char *chosen)
 {
     const char *table = j->plan->table_file;
     if (chosen)
-        return strcmp(chosen, "/dev/null") == 0 ? NULL : chosen;
+        return strcmp(chosen, NO_STATE) == 0 ? NULL : chosen;
     if (j->plan->output_count)
         return arena_format(a, "%s.jitsvc", j->outputs[0].base);
     if (table && !listing_is_stream(table))
@@ -126,9 +128,22 @@ void round_close(round_state *r)
 {
     claim_release(&r->claim);
     spool_free(&r->records);
+    map_free(&r->warned);
     inputs_free(&r->inputs);
     strbuf_free(&r->job_files);
     job_close(&r->job);
+}
+
+void round_warn(round_state *r, const char *text)
+{
+    const char *colon = strstr(text, ": "), *what = colon ? colon : text;
+    digest key = hash_bytes(what, strlen(what));
+    size_t before = map_get(&r->warned, key), count = before == MAP_MISSING ? 1 : before + 1;
+    if (count > MAX_LIKE_WARNINGS)
+        return;
+    map_put(&r->warned, key, count);
+    supervisor_say(r->sup, SAY_WARNING, "%s%s", text,
+                   count == MAX_LIKE_WARNINGS ? " (not said again for other files)" : "");
 }
 
 void round_complete(round_state *r, input_item *item, item_state state, const char *record_line)

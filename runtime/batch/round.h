@@ -9,6 +9,8 @@
 #include "batch/record.h"
 #include "batch/spool.h"
 
+#define NO_STATE "/dev/null" /* as --state */
+
 /* What lasts from round to round. */
 typedef struct {
     const batch_options *options;
@@ -17,7 +19,7 @@ typedef struct {
     shard part;
     strbuf listed; /* --list */
     child worker;
-    bool device_named;
+    bool device_named, deviceless;
     /* Set only in `watch`: whether the round in hand is already out of date. */
     bool (*outdated)(void *user);
     void *user;
@@ -35,7 +37,8 @@ typedef struct {
     claim claim;
     spool records;
     batch_counts counts;
-    bool stale; /* it was cut short because the pipeline changed */
+    digest_map warned; /* how often each of the worker's warnings has come, whatever the file */
+    bool stale;        /* it was cut short because the pipeline changed */
 } round_state;
 
 /* round.c */
@@ -55,6 +58,8 @@ jitsvc_status round_open(supervisor *sup, const reporter *warnings, round_state 
 batch_outcome round_run(round_state *r);
 void round_close(round_state *r);
 
+/* Passes on one of the worker's warnings, "FILE: what", unless it has been said often enough. */
+void round_warn(round_state *r, const char *text);
 /* These settle a pending item. `state` is ITEM_DONE or ITEM_SKIPPED. */
 void round_complete(round_state *r, input_item *item, item_state state, const char *record_line);
 void round_fail(round_state *r, input_item *item, const char *why);
@@ -70,6 +75,8 @@ void round_set_outputs_aside(round_state *r);
 jitsvc_status round_check_clashes(round_state *r, jitsvc_error *err);
 /* resume.c: skips what the journal vouches for. */
 void round_skip_finished(round_state *r);
+/* Counts a pending item as done if the journal vouches for it. */
+void round_recover(round_state *r, size_t index);
 /* dispatch.c: has the worker do the pending items. `err` is filled unless it finishes or stops. */
 batch_ending round_dispatch(round_state *r, jitsvc_error *err);
 /* table.c and report.c */

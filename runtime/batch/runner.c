@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Hashes mean reading every file once more, at some 5 GB/s. Without --verify a lane takes them
  * while that stays near 1% of its time, which on real disks is nearly always. */
@@ -199,6 +200,15 @@ static jitsvc_status take_page(runner *r, image_reader *reader, size_t index, bo
     return admit_page(r, reader, &page, index, &request, prepared.peak_bytes, err);
 }
 
+static void name_page(const char *path, size_t page, jitsvc_error *err)
+{
+    size_t bytes = strlen(path);
+    bool named =
+        strncmp(err->message, path, bytes) == 0 && strncmp(err->message + bytes, ": ", 2) == 0;
+    error_write(err, err->status, NOWHERE, "%s: page %zu: %s", path, page,
+                err->message + (named ? bytes + 2 : 0));
+}
+
 static jitsvc_status take_pages(runner *r, image_reader *reader, bool traced, record *done,
                                 jitsvc_error *err)
 {
@@ -213,7 +223,7 @@ static jitsvc_status take_pages(runner *r, image_reader *reader, bool traced, re
     for (size_t i = 0; i < done->page_count && status == JITSVC_OK; i++) {
         status = take_page(r, reader, done->first_page + i, traced, err);
         if (status != JITSVC_OK && status != JITSVC_ERR_PLUGIN && pages > 1)
-            error_prefix(err, "%s: page %zu", path, done->first_page + i);
+            name_page(path, done->first_page + i, err);
     }
     return status;
 }
@@ -244,12 +254,14 @@ static jitsvc_status publish(runner *r, const item_order *order, const char *inp
     done->rows = strbuf_text(&r->rows);
     done->outputs = r->drafts.stamps;
     done->output_count = r->drafts.file_count;
+    start_clock(r, PHASE_WAITING); /* no plugin can hang this, and a stack may be huge */
     if (shop->journal)
         add_hashes(r, input, done);
     strbuf_truncate(&r->line, 0);
     record_format(done, &r->line);
 
     double began = clock_seconds();
+    r->post->phase = PHASE_RENAMING;
     jitsvc_status status = shop->journal ? journal_append(shop->journal, &r->line, err) : JITSVC_OK;
     if (status != JITSVC_OK && !order->in_place) {
         if (!atomic_exchange(&shop->journal_warned, true))

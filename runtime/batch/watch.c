@@ -28,6 +28,7 @@ typedef struct {
     double glanced_at;
     digest last_survey;
     bool surveyed, has_run;
+    bool hopeless;       /* no edit could mend what is wrong */
     digest_map seen;     /* each version of an input, to when it was first seen, or SETTLED */
     digest_map failures; /* each version of an input that this recipe failed on, to its message */
     strbuf messages;
@@ -172,10 +173,13 @@ static void run_round(watcher *w, round_state *r, const digest *versions)
     r->resume = r->resume || w->has_run;
     batch_outcome outcome = round_run(r);
     size_t failures = remember_failures(w, r, versions);
-    if (r->stale)
-        w->last_survey = (digest){0};
-    else if (outcome.counts.done || failures || outcome.ending != BATCH_FINISHED || !w->has_run)
+    bool eventful = outcome.counts.done || failures || outcome.ending != BATCH_FINISHED;
+    if (!r->stale && (eventful || !w->has_run))
         events->ended(events->user, &outcome);
+    /* The worker may have read a file in the middle of its being saved. */
+    if (r->stale || !digest_equal(files_state(&w->files), w->files_state))
+        w->last_survey = (digest){0};
+    w->hopeless = w->sup.deviceless && !w->sup.device_named;
     w->has_run = true;
     /* After a fault, so that the next edit finds the devices open. A round would try again. */
     if (!w->sup.options->dry_run && !supervisor_stopping(&w->sup))
@@ -213,9 +217,10 @@ static double survey(watcher *w)
         else
             supervisor_say(&w->sup, SAY_ERROR, "%s", err.message);
     }
+    w->hopeless |= first && status == JITSVC_ERR_USAGE && !w->sup.options->pipeline_file;
     free(versions);
     round_close(&r);
-    if (first && !supervisor_stopping(&w->sup))
+    if (first && !w->hopeless && !supervisor_stopping(&w->sup))
         supervisor_say(&w->sup, SAY_NOTE, "watching for changes; Ctrl-C stops");
     return seconds;
 }
@@ -224,7 +229,7 @@ static void rest(watcher *w, double seconds)
 {
     const struct timespec pause = {.tv_nsec = (long)(GLANCE_SECONDS * 1e9)};
     for (double until = clock_seconds() + seconds;
-         clock_seconds() < until && !supervisor_stopping(&w->sup);) {
+         clock_seconds() < until && !w->hopeless && !supervisor_stopping(&w->sup);) {
         nanosleep(&pause, NULL);
         if (glance(w))
             return;
@@ -236,16 +241,19 @@ batch_ending batch_watch(const batch_options *options, const batch_events *event
     watcher w = {.began = clock_seconds()};
     jitsvc_error err;
     jitsvc_status status = supervisor_open(&w.sup, options, events, &err);
-    if (status != JITSVC_OK)
+    if (status == JITSVC_OK && options->state_dir && strcmp(options->state_dir, NO_STATE) == 0)
+        status = error_set(&err, JITSVC_ERR_USAGE, "watch needs a journal to know what is done");
+    w.hopeless = status != JITSVC_OK;
+    if (w.hopeless)
         supervisor_say(&w.sup, SAY_ERROR, "%s", err.message);
     w.sup.outdated = glance;
     w.sup.user = &w;
-    while (status == JITSVC_OK && !supervisor_stopping(&w.sup))
+    while (!w.hopeless && !supervisor_stopping(&w.sup))
         rest(&w, fmax(SURVEY_SECONDS, survey(&w) / SURVEY_SHARE));
     supervisor_close(&w.sup);
     strbuf_free(&w.files);
     strbuf_free(&w.messages);
     map_free(&w.seen);
     map_free(&w.failures);
-    return status == JITSVC_OK ? BATCH_INTERRUPTED : BATCH_REFUSED;
+    return w.hopeless ? BATCH_REFUSED : BATCH_INTERRUPTED;
 }

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 256 << 10 };
@@ -74,4 +76,42 @@ bool inbox_next(inbox *box, message *out)
     *out = (message){(message_kind)f.kind, start + sizeof f, start + sizeof f + f.bytes};
     box->taken += sizeof f + f.bytes;
     return true;
+}
+
+board *board_attach(board_key key)
+{
+    void *shared = key.fd >= 0
+                       ? mmap(NULL, sizeof(board), PROT_READ | PROT_WRITE, MAP_SHARED, key.fd, 0)
+                       : shmat(key.segment, NULL, 0);
+    return shared == MAP_FAILED ? NULL : shared;
+}
+
+board *board_create(board_key *out)
+{
+    *out = (board_key){.fd = memfd_create("jitsvc-board", MFD_CLOEXEC)};
+    board *b = out->fd >= 0 && ftruncate(out->fd, sizeof *b) == 0 ? board_attach(*out) : NULL;
+    if (b)
+        return b;
+    if (out->fd >= 0)
+        close(out->fd);
+    *out = (board_key){-1, shmget(IPC_PRIVATE, sizeof *b, 0600)};
+    b = board_attach(*out);
+    shmctl(out->segment, IPC_RMID, NULL); /* it goes with its last user; Linux lets more attach */
+    return b;
+}
+
+void board_close(board *b, board_key key)
+{
+    if (b && key.fd >= 0) {
+        munmap(b, sizeof *b);
+        close(key.fd);
+    } else if (b) {
+        shmdt(b);
+    }
+}
+
+size_t board_lane_count(const board *b)
+{
+    size_t count = b->lane_count;
+    return count < MAX_LANES ? count : MAX_LANES;
 }

@@ -16,10 +16,11 @@ typedef enum {
     MESSAGE_ITEM,  /* an item_order, its path, its name */
     MESSAGE_END,
     /* To the supervisor. Each has a reply and one text. */
-    MESSAGE_READY,   /* the devices */
-    MESSAGE_REFUSED, /* why the round cannot go on */
-    MESSAGE_STALE,   /* the pipeline is no longer what the supervisor loaded */
-    MESSAGE_RESULT,  /* the item's record, or its error */
+    MESSAGE_READY,     /* the devices */
+    MESSAGE_NO_DEVICE, /* why no round ever will begin */
+    MESSAGE_REFUSED,   /* why this one cannot go on */
+    MESSAGE_STALE,     /* the pipeline is no longer what the supervisor loaded */
+    MESSAGE_RESULT,    /* the item's record, or its error */
     MESSAGE_WARNING,
     MESSAGE_FAULT, /* the device's error; the worker is of no more use */
     MESSAGE_ENDED  /* the profile, or "" */
@@ -41,6 +42,7 @@ typedef struct {
 typedef struct {
     size_t index; /* of an item */
     jitsvc_status status;
+    bool uncompiled; /* it failed for want of code, through no fault of its own */
 } reply;
 
 typedef struct {
@@ -66,11 +68,12 @@ bool inbox_next(inbox *box, message *out);
 
 typedef enum {
     PHASE_IDLE,
-    PHASE_WAITING, /* for memory */
+    PHASE_WAITING, /* for memory, or for hashes: without a time limit */
     PHASE_COMPILING,
     PHASE_READING,
     PHASE_RUNNING,
-    PHASE_WRITING
+    PHASE_WRITING,
+    PHASE_RENAMING
 } lane_phase;
 
 enum { MAX_LANES = 512, MAX_WARNED_OUTPUTS = 256 };
@@ -89,8 +92,20 @@ typedef struct {
     lane_post lanes[MAX_LANES];
 } board;
 
-/* The word on the worker's command line: three descriptors and the supervisor's process id. */
-#define LINK_FORMAT "%d,%d,%d,%d"
-enum { LINK_ORDERS, LINK_REPLIES, LINK_BOARD, LINK_PARENT, LINK_FIELDS };
+/* The board is a file in memory. A small `ulimit -f` forbids even that; it is then a System V
+ * segment, and `fd` is -1. */
+typedef struct {
+    int fd, segment;
+} board_key;
+
+/* These give NULL, with errno set, on failure. */
+board *board_create(board_key *out);
+board *board_attach(board_key key);
+void board_close(board *b, board_key key);
+size_t board_lane_count(const board *b); /* never beyond MAX_LANES, whatever was written there */
+
+/* The numbers in the word on the worker's command line. */
+#define LINK_FORMAT "%d,%d,%d,%d,%d"
+enum { LINK_ORDERS, LINK_REPLIES, LINK_BOARD_FD, LINK_BOARD_SEGMENT, LINK_PARENT, LINK_FIELDS };
 
 #endif

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -102,10 +101,13 @@ static bool take_item(worker *w, size_t number, const queued_item *item)
     threads_occupy(-1);
     if (status == JITSVC_ERR_FAULT)
         fflush(stdout); /* what the kernel printed before it fell */
+    lane_post *post = &w->shop.board->lanes[number];
+    bool uncompiled = status == JITSVC_ERR_PLUGIN ||
+                      (status == JITSVC_ERR_DEVICE && post->phase == PHASE_COMPILING);
     send_reply(w, status == JITSVC_ERR_FAULT ? MESSAGE_FAULT : MESSAGE_RESULT,
-               (reply){order.index, status}, status == JITSVC_OK ? line : err.message);
+               (reply){order.index, status, uncompiled}, status == JITSVC_OK ? line : err.message);
     if (status != JITSVC_ERR_FAULT)
-        w->shop.board->lanes[number].phase = PHASE_IDLE;
+        post->phase = PHASE_IDLE;
     return status != JITSVC_ERR_FAULT;
 }
 
@@ -207,7 +209,7 @@ static void begin_round(worker *w, message *m)
     if (status == JITSVC_OK)
         send_ready(w);
     else
-        send_reply(w, MESSAGE_REFUSED, (reply){.status = status}, err.message);
+        send_reply(w, MESSAGE_REFUSED, (reply){0}, err.message);
 }
 
 static void join_lanes(worker *w)
@@ -260,8 +262,7 @@ static void serve(worker *w, const jitsvc_error *failure)
     for (bool more = true; more && inbox_fill(&orders, w->orders_fd) > 0;) {
         for (message m; more && inbox_next(&orders, &m);) {
             if (m.kind == MESSAGE_BEGIN && !w->shop.engine)
-                send_reply(w, MESSAGE_REFUSED, (reply){.status = failure->status},
-                           failure->message);
+                send_reply(w, MESSAGE_NO_DEVICE, (reply){0}, failure->message);
             else if (m.kind == MESSAGE_BEGIN)
                 begin_round(w, &m);
             else if (m.kind == MESSAGE_ITEM)
@@ -301,17 +302,15 @@ static jitsvc_status connect_link(worker *w, const char *link, jitsvc_error *err
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, "jitsvc");
-    void *shared = MAP_FAILED;
     if (getppid() == fields[LINK_PARENT])
-        shared =
-            mmap(NULL, sizeof(board), PROT_READ | PROT_WRITE, MAP_SHARED, fields[LINK_BOARD], 0);
-    if (shared == MAP_FAILED)
+        w->shop.board =
+            board_attach((board_key){fields[LINK_BOARD_FD], fields[LINK_BOARD_SEGMENT]});
+    if (!w->shop.board)
         return error_set(err, JITSVC_ERR_USAGE, "a worker has no supervisor; `run` starts its own");
-    for (int i = 0; i < LINK_PARENT; i++)
+    for (int i = 0; i <= LINK_BOARD_FD; i++)
         fcntl(fields[i], F_SETFD, FD_CLOEXEC); /* a compiler must not keep the pipes open */
     w->orders_fd = fields[LINK_ORDERS];
     w->replies_fd = fields[LINK_REPLIES];
-    w->shop.board = shared;
     return JITSVC_OK;
 }
 

@@ -1,6 +1,7 @@
 /* The verbs `run` and `watch`, and the worker that they start. */
 #include "cli/run_display.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,14 @@ static void handle_signals(void)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGIO, SIG_IGN);
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, a worker's wait status would be lost */
+}
+
+/* Else a pipe to the worker could take the number of a closed stream, and receive its messages. */
+static void fill_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
 }
 
 static void close_job(batch_job *job)
@@ -117,6 +126,7 @@ static int supervise(const cli_options *options, bool watching)
     batch.link_index = LINK_INDEX;
 
     handle_signals();
+    fill_standard_streams();
     run_display display;
     batch_events events = display_open(&display, options, &stop_signal);
     batch_outcome outcome = watching ? (batch_outcome){.ending = batch_watch(&batch, &events)}

@@ -1,9 +1,11 @@
 """Plugins that crash or hang, signals, and disks that refuse."""
 
+import contextlib
 import os
 import resource
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -57,12 +59,12 @@ def test_one_bad_image_in_fifty(each, mark, options, cause):
         assert np.array_equal(pixels(each.dir / f"out/{stem}.tif"), 255 - moody_of(image))
 
 
-def test_a_plugin_that_always_faults_stops_the_run(each):
-    pictures(each, 60, dict.fromkeys(range(60), CRASH))
-    add_moody(each)
-    done = each.run(*MOODY_RUN, status=3, env=UNGUARDED)
+def test_a_plugin_that_always_faults_stops_the_run(cli):
+    pictures(cli, 60, dict.fromkeys(range(60), CRASH))
+    add_moody(cli)
+    done = cli.run(*MOODY_RUN, status=3, env=UNGUARDED)
     assert "giving up: service 'moody'" in done.stderr and "--resume" in done.stderr
-    counts = {status: len(stems) for status, stems in statuses(each.dir / "r.jsonl").items()}
+    counts = {status: len(stems) for status, stems in statuses(cli.dir / "r.jsonl").items()}
     assert counts == {"failed": 8, "pending": 52}
 
 
@@ -114,6 +116,28 @@ def test_a_killed_worker_costs_no_item(cli, stuck):
     assert np.array_equal(pixels(cli.dir / "out/003.tif"), moody_of(image))
 
 
+def test_workers_that_die_never_make_in_place_apply_twice(cli):
+    images = pictures(cli, 300)
+    arguments = ["in", "-s", "invert", "-o", "in/", "--in-place", "--sync", "-j", 8]
+    journal = cli.dir / "in/.jitsvc/0.journal"
+
+    def records():
+        return journal.read_bytes().count(b"\n") if journal.exists() else 0
+
+    with Background(cli, "run", *arguments) as run:
+        while run.poll() is None:
+            enough = records() + 30
+            while run.poll() is None and records() < enough:
+                time.sleep(0.001)
+            for worker in children(run.pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(worker, signal.SIGKILL)
+        assert run.returncode in (0, 1), run.log()
+    for stem, image in images.items():
+        killed_twice = f"in/{stem}.tif: " in run.log()
+        assert np.array_equal(pixels(cli.dir / f"in/{stem}.tif"), image if killed_twice else ~image)
+
+
 def test_an_edit_never_mixes_two_versions(cli, stuck):
     source = cli.dir / "p/moody.cu"
     source.write_text(source.read_text().replace("1 - p.x", "p.x"))
@@ -131,7 +155,7 @@ def test_a_full_disk_leaves_no_partial_file(cli):
         cwd=cli.dir,
         capture_output=True,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
     )
     assert done.returncode == 1 and "in/large.tif: out/large.tif" in done.stderr
     assert files(cli.dir / "out") == ["000.tif", "001.tif", "large.tif"]

@@ -109,6 +109,9 @@ def test_other_files_are_counted_and_bad_images_fail_alone(cli):
         ("in -o out/{stem}.gif", "cannot tell a format"),
         ("in -o out/x.png", "in/a.tif and in/day1/b.png would both be written to out/x.png"),
         ("in -o in/", "--in-place"),
+        ("*/a.tif -o in/{stem}.tif", "--in-place"),
+        ("in -o out/{stem}.jpg --type u16", "cannot store u16"),
+        ("in -o out/ --set output.compression=zap", "zap"),
         ("in/a.tif -o link/../in/a.tif", "--in-place"),
         ("alias.tif -o in/a.tif", "--in-place"),
         ("in/a.tif in/day2/d.tif -o link/day2/d.tif --in-place", "is another input"),
@@ -163,10 +166,19 @@ def test_one_jobs_outputs_are_anothers_inputs(cli):
 
 def test_in_place_is_not_applied_twice_by_a_resume(cli):
     images = pictures(cli, 3)
+    (cli.dir / "in/000.tif").chmod(0o600)
     for _ in range(2):
         cli.run("in", "-s", "invert", "-o", "in/", "--in-place", "--resume")
     for stem, image in images.items():
         assert np.array_equal(pixels(cli.dir / f"in/{stem}.tif"), 255 - image)
+    assert (cli.dir / "in/000.tif").stat().st_mode & 0o777 == 0o600
+
+
+def test_keys_apply_to_the_formats_that_have_them(cli, tree):
+    picture(cli, "in/e.jpg")
+    cli.run("in", "-o", "out/", "--set", "output.compression=lzw", "--set", "output.quality=100")
+    with Image.open(cli.dir / "out/a.tif") as tiff, Image.open(cli.dir / "out/e.jpg") as jpeg:
+        assert tiff.info["compression"] == "tiff_lzw" and set(jpeg.quantization[0]) == {1}
 
 
 def test_lists(cli, tree):

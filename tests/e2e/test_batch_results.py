@@ -165,6 +165,13 @@ def test_clipping_is_said_once(each):
     assert "stretch" not in each.run("fits.tif", "-o", "{stem}.png").stderr
 
 
+def test_a_warning_does_not_flood(cli):
+    for i in range(9):
+        cli.save(f"in/{i}.npy", noise(4, 4, 4))
+    said = cli.run("in", "-o", "out/{stem}.jpg").stderr
+    assert said.count("warning: ") == 3 and "not said again" in said
+
+
 def test_profile_and_keep(each):
     pictures(each, 2)
     said = each.run("in", "-s", "invert", "-o", "out/", "--profile", "--keep", "kept").stderr

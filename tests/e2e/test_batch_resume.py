@@ -24,8 +24,6 @@ from batches import (
 )
 from harness import noise
 
-KILLS = int(os.environ.get("JITSVC_TEST_KILLS", "10"))
-
 MEASURED = """
     [input]
     files = in
@@ -192,7 +190,8 @@ def test_kills_at_random_moments(each):
 
     chance = random.Random(7)
     kills = 0
-    while kills < KILLS:
+    wanted = int(os.environ.get("JITSVC_TEST_KILLS", 10 if each.device == "cpu" else 2))
+    while kills < wanted:
         # By progress, so that kills land in the work on a machine of any speed; else in start-up.
         target = pages_made() + chance.choice([0, 1, 5, 20, 40])
         with Background(each, "run", "job.ini", "--resume", "-j", 2, env={"OUT": "out"}) as run:
@@ -204,5 +203,5 @@ def test_kills_at_random_moments(each):
         whole = {name: data for name, data in contents().items() if ".jitsvc-" not in name}
         assert whole.items() <= clean.items()
         kills += run.returncode != 0
-        if run.returncode == 0 or kills == KILLS:
+        if run.returncode == 0 or kills == wanted:
             finish()

@@ -4,6 +4,7 @@ import signal
 import time
 
 import numpy as np
+import pytest
 from batches import CRASH, Background, add_moody, children, moody_of, picture, pixels
 
 PIXEL = "[plugin]\nkind = pixel\n"
@@ -69,3 +70,9 @@ def test_new_inputs_and_faults(each):
         assert (each.dir / "in/quick.png").stat().st_mtime_ns == first
         run.terminate()
         assert run.wait(60) == 143
+
+
+@pytest.mark.parametrize("options", ["", "-o b.tif -d cuda:99", "-o b.tif --state /dev/null"])
+def test_what_no_edit_could_mend_ends_it(cli, options):
+    picture(cli, "a.tif")
+    assert cli("watch", "a.tif", *options.split(), status=2).stderr
