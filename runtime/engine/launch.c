@@ -87,19 +87,29 @@ static jitsvc_status run_conversion(lane *l, size_t call_index, jitsvc_error *er
                      dtype_name(s->ports[1].layout.type), s->step ? s->step->name : "the output");
 }
 
-static jitsvc_status run_call(lane *l, size_t call_index, jitsvc_error *err)
+static jitsvc_status run_once(lane *l, size_t call_index, int64_t iteration, jitsvc_error *err)
 {
     const stage_call *sc = &l->active->code.calls[call_index];
     const call *c = &sc->call;
+    if (c->pass && c->pass->kind != PASS_KERNEL)
+        return enqueue_fft(l, c, iteration, err);
+    jitsvc_status status = pack_call(l, sc, iteration, err);
+    if (status != JITSVC_OK)
+        return status;
+    return c->stage->kind == STAGE_CONVERT ? run_conversion(l, call_index, err)
+                                           : enqueue(l, call_index, err);
+}
+
+static jitsvc_status run_call(lane *l, size_t call_index, jitsvc_error *err)
+{
+    const call *c = &l->active->code.calls[call_index].call;
+    if (!c->pass)
+        return run_once(l, call_index, 0, err);
     jitsvc_status status = JITSVC_OK;
-    for (int64_t i = 0; i < (c->pass ? c->bound->repeat : 1) && status == JITSVC_OK; i++) {
-        status = sc->item ? pack_call(l, sc, i, err) : JITSVC_OK;
-        if (status != JITSVC_OK || c->stage->kind == STAGE_CONVERT)
-            return status == JITSVC_OK ? run_conversion(l, call_index, err) : status;
-        status = sc->item ? enqueue(l, call_index, err) : enqueue_fft(l, c, i, err);
-        if (status != JITSVC_OK && c->pass)
-            error_prefix(err, "%s:%d", c->pass->at.file, c->pass->at.line);
-    }
+    for (int64_t i = 0; i < c->bound->repeat && status == JITSVC_OK; i++)
+        status = run_once(l, call_index, i, err);
+    if (status != JITSVC_OK)
+        error_prefix(err, "%s:%d", c->pass->at.file, c->pass->at.line);
     return status;
 }
 

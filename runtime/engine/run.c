@@ -129,7 +129,7 @@ static jitsvc_status reset_clip_flags(lane *l, bool watch, jitsvc_error *err)
         jitsvc_status status = dev->ops->host_alloc(dev, outputs * CLIP_FLAGS, &flags, err);
         l->clip_flags = flags;
         l->clip_outputs = flags ? outputs : 0;
-        if (status != JITSVC_OK)
+        if (!flags)
             return status;
     }
     memset(l->clip_flags, 0, outputs * CLIP_FLAGS);

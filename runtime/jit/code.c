@@ -139,7 +139,7 @@ static void spell_arg(strbuf *out, const call *c, const call_arg *arg, const cal
         spell_param(out, &c->step->service->params[arg->index], &c->params[arg->index]);
     } else if (arg->kind == ARG_POINTER) {
         strbuf_printf(out, " %s", dtype_name(call_pointer_type(c, arg)));
-    } else if (arg->kind <= ARG_CANVAS) {
+    } else if (c->stage && arg->kind <= ARG_CANVAS) {
         const port *p = &c->stage->ports[arg->index];
         strbuf_printf(out, " %s %d %d %d %d", dtype_name(p->layout.type), (int)p->layout.shape[2],
                       p->channels, p->native, p->bgr);

@@ -31,7 +31,7 @@ static void add_arg(strbuf *out, const call *c, const call_arg *arg)
         break;
     case ARG_SIZE:
     case ARG_ITERATION:
-        strbuf_printf(out, "int %s", c->pass->args[arg->index].text);
+        strbuf_printf(out, "int %s", c->pass ? c->pass->args[arg->index].text : "");
         break;
     case ARG_POSITION:
         strbuf_puts(out, arg->index == 0 ? "int x" : "int y");

@@ -105,8 +105,8 @@ void node_add_step(scheduler *s, node *n, fused_step step, int after_stage)
     }
 }
 
-/* Adds a stage that applies the waiting steps, and leaves its port open. */
-static void copy_pixels(scheduler *s, node *n)
+/* Adds a stage that applies the waiting steps, and returns its port, still open. */
+static port *copy_pixels(scheduler *s, node *n)
 {
     stage *copying = fuse_add_stage(s, STAGE_PIXELS, NULL, 2);
     layout result = node_layout(n);
@@ -120,6 +120,7 @@ static void copy_pixels(scheduler *s, node *n)
     to->steps = from->steps;
     to->step_count = from->step_count;
     from->step_count = 0;
+    return to;
 }
 
 void node_close(scheduler *s, node *n)
@@ -152,9 +153,7 @@ static void store_pixels(scheduler *s, node *n, dtype type, const sink_spec *sin
     bool as_wanted = n->waiting_count == 0 && n->stored.type == type && !n->bgr && !bgr &&
                      !strided && !s->out->values[n->value].strided;
     if (!as_wanted) {
-        if (!n->open)
-            copy_pixels(s, n);
-        set_format(s, n->open, type, bgr);
+        set_format(s, n->open ? n->open : copy_pixels(s, n), type, bgr);
         n->stored.type = type;
     }
     n->open = NULL;
