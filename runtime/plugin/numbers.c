@@ -13,31 +13,43 @@ bool number_fits_float(double value)
     return !isfinite(value) || fabs(value) < 0x1.ffffffp127; /* half a step above FLT_MAX */
 }
 
-/* "0,5" may be one number or two. It is taken as two unless the rest of the text looks as it would
- * with decimal commas: no point anywhere, and no bare comma before a sign or after another. */
+/* "0,5" may be one number or two. It is taken as two where bare commas are the only separators, or
+ * where one of them cannot be a decimal comma: beside a point, before a sign or after another. */
 typedef struct {
-    bool point, bare_run, other_gap, last_bare;
+    bool commas_separate, other_gap, last_bare;
     const char *first_bare;
 } comma_evidence;
 
 static void note_gap(comma_evidence *seen, const char *number, const char *gap, const char *next)
 {
-    bool signed_next = *next == '-' || *next == '+';
-    bool bare = next == gap + 1 && *gap == ',' && (text_is_digit(*next) || signed_next);
-    seen->point |= memchr(number, '.', gap - number) != NULL;
-    seen->bare_run |= bare && (seen->last_bare || signed_next);
+    bool bare = next == gap + 1 && *gap == ',' && *next;
+    bool point = memchr(number, '.', gap - number) != NULL;
+    seen->commas_separate |= bare && (point || seen->last_bare || !text_is_digit(*next));
+    seen->commas_separate |= point && seen->last_bare;
     seen->other_gap |= !bare && *next;
     seen->last_bare = bare;
     if (bare && !seen->first_bare)
         seen->first_bare = number;
 }
 
-/* Passes spaces, brackets, comments and at most one comma or semicolon. */
+/* A spreadsheet's error in a cell must not pass for a comment. */
+static bool starts_comment(const char *at)
+{
+    size_t length = *at == '#' ? 1 + strspn(at + 1, "/0ABCDEFGHIJKLMNOPQRSTUVWXYZ") : 0;
+    bool cell_error = length > 1 && (at[length] == '!' || at[length] == '?');
+    return length > 0 && !cell_error && strncmp(at, "#N/A", 4) != 0;
+}
+
+/* Passes spaces, brackets, comments, a spreadsheet's empty rows, and at most one separator. */
 static const char *skip_gap(const char *at, bool separator_allowed)
 {
     for (;; at++) {
+        const char *start = at;
         at = text_skip_space(at);
-        if (*at == '#')
+        const char *row_end = memchr(start, '\n', at - start) ? at + strspn(at, ",; \t") : at;
+        if (row_end > at && (*row_end == '\n' || !*row_end))
+            at = row_end - 1;
+        else if (starts_comment(at))
             at = strchrnul(at, '\n') - 1;
         else if (separator_allowed && (*at == ',' || *at == ';'))
             separator_allowed = false;
@@ -61,6 +73,9 @@ static jitsvc_status scan_numbers(const char *name, const char *text, bool any_c
     for (const char *start = skip_gap(text, false), *end; *start;) {
         double value = text_scan_number(start, &end);
         const char *next = skip_gap(end, true);
+        if (*start == ',' || *start == ';')
+            return error_at(err, JITSVC_ERR_SYNTAX, place_of(at, text, start),
+                            "%s has an empty item, expected a number", name);
         if (end == start || (next == end && *end))
             return error_at(err, JITSVC_ERR_SYNTAX, place_of(at, text, start),
                             "%s holds '%.*s', expected a number", name,
@@ -72,7 +87,7 @@ static jitsvc_status scan_numbers(const char *name, const char *text, bool any_c
         note_gap(&seen, start, end, next);
         start = next;
     }
-    if (any_count && seen.first_bare && seen.other_gap && !seen.point && !seen.bare_run)
+    if (any_count && seen.first_bare && seen.other_gap && !seen.commas_separate)
         return error_at(err, JITSVC_ERR_SYNTAX, place_of(at, text, seen.first_bare),
                         "%s holds '%.*s', which may be one number or two; write decimals with a "
                         "point, or put a space after each comma",
