@@ -4,7 +4,7 @@
 #include "backend/toolchain.h"
 #include "base/ini.h"
 #include "base/threads.h"
-#include "image/image.h"
+#include "batch/naming.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -145,21 +145,18 @@ static void run_tasks(checker *c)
     }
 }
 
-/* Checks each output's keys against its format, and tells the targets what that can hold. */
+/* Checks each output's name and keys, and tells the targets what that can hold. */
 static jitsvc_status read_sinks(checker *c, jitsvc_error *err)
 {
     const plan *p = c->job.plan;
     sink_spec *sinks = arena_alloc(&c->memory, p->output_count * sizeof *sinks);
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < p->output_count && status == JITSVC_OK; i++) {
-        const plan_output *output = &p->outputs[i];
-        image_format format = output->file ? image_format_of_name(output->file) : FORMAT_NONE;
-        write_options unused;
-        if (format == FORMAT_NONE)
-            continue;
-        status = write_options_parse(format, output->compression, output->effort, output->quality,
-                                     output->at, &unused, err);
-        if (format != FORMAT_NPY)
+        output_name name = {0};
+        if (p->outputs[i].file)
+            status = naming_parse(&c->memory, &p->outputs[i], NULL, 0, &name, err);
+        image_format format = name.write.format;
+        if (format != FORMAT_NONE && format != FORMAT_NPY)
             sinks[i] = (sink_spec){.wants_image = true, .types = image_format_types(format)};
     }
     for (size_t i = 0; i < c->target_count; i++)

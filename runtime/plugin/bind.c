@@ -64,7 +64,7 @@ static jitsvc_status take_image(const binder *b, const buffer_spec *spec, const 
     int64_t channels = given->rank == 3 ? given->shape[2] : 1;
     if ((given->rank != 2 && given->rank != 3) || channels == 0 || channels > 4)
         return error_set(b->err, JITSVC_ERR_SHAPE,
-                         "%s is a %s, expected an image: the shape (h, w) or (h, w, c), with at "
+                         "%s is the %s, expected an image: the shape (h, w) or (h, w, c), with at "
                          "most 4 channels, since a pixel is red, green, blue and alpha",
                          spec->name, layout_describe(given).text);
     dtype type = DTYPE_BIT(given->type) & DTYPES_IMAGE ? given->type : DT_F32;
@@ -84,7 +84,7 @@ static jitsvc_status take_array(const binder *b, const buffer_spec *spec, const 
         out->shape[out->rank++] = 1;
     if (spec->any_shape || out->rank == (int)spec->rank)
         return JITSVC_OK;
-    return error_set(b->err, JITSVC_ERR_SHAPE, "%s is a %s, expected %zu dimension%s: (%s)",
+    return error_set(b->err, JITSVC_ERR_SHAPE, "%s is the %s, expected %zu dimension%s: (%s)",
                      spec->name, layout_describe(given).text, spec->rank,
                      spec->rank == 1 ? "" : "s", shape_text(b, spec));
 }
@@ -176,8 +176,9 @@ static jitsvc_status check_input_axis(const binder *b, size_t index, size_t axis
         where =
             arena_format(b->memory, " with %s = %s%s%s", expr_text(e), text_of_number(wanted).text,
                          source ? " as in " : "", source ? source->name : "");
-    return error_set(b->err, JITSVC_ERR_SHAPE, "%s is a %s, expected the shape (%s)%s", spec->name,
-                     layout_describe(&b->request->inputs[index]).text, shape_text(b, spec), where);
+    return error_set(b->err, JITSVC_ERR_SHAPE, "%s is the %s, expected the shape (%s)%s",
+                     spec->name, layout_describe(&b->request->inputs[index]).text,
+                     shape_text(b, spec), where);
 }
 
 static jitsvc_status check_input_shapes(binder *b)
@@ -276,7 +277,7 @@ static jitsvc_status make_layout(const binder *b, size_t buffer, layout *out)
     if (status == JITSVC_OK && image &&
         (out->shape[0] > INT_MAX || out->shape[1] > INT_MAX || out->shape[2] > 4))
         return error_at(b->err, JITSVC_ERR_SHAPE, spec->at,
-                        "%s would be a %s, expected at most %d pixels a side and 4 channels",
+                        "%s would be the %s, expected at most %d pixels a side and 4 channels",
                         spec->name, layout_describe(out).text, INT_MAX);
     return status;
 }

@@ -110,7 +110,7 @@ static jitsvc_status check_alike(const binder *b, const pass_spec *pass, size_t 
     if (!layout_known(x) || !layout_known(y) || layout_equal(x, y))
         return JITSVC_OK;
     return error_at(b->err, JITSVC_ERR_SHAPE, pass->at,
-                    "%s is a %s and %s a %s, expected one shape", b->service->buffers[one].name,
+                    "%s is the %s and %s the %s, expected one shape", b->service->buffers[one].name,
                     layout_describe(x).text, b->service->buffers[other].name,
                     layout_describe(y).text);
 }
@@ -124,8 +124,9 @@ static jitsvc_status bind_fft(const binder *b, const pass_spec *pass, bound_pass
         if (axis >= 0 && axis < from->rank)
             out->fft_axes |= 1u << axis;
         else if (!b->ranks_guessed)
-            return error_at(b->err, JITSVC_ERR_SHAPE, pass->at, "%s is a %s, which has no axis %d",
-                            pass->args[0].text, layout_describe(from).text, pass->axes[i]);
+            return error_at(b->err, JITSVC_ERR_SHAPE, pass->at,
+                            "%s is the %s, which has no axis %d", pass->args[0].text,
+                            layout_describe(from).text, pass->axes[i]);
     }
     return check_alike(b, pass, pass->args[0].index, pass->args[1].index);
 }

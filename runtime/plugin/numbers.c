@@ -164,8 +164,9 @@ static jitsvc_status load_array(arena *memory, const char *path, float_list *out
         return status;
     size_t count = layout_count(&shape);
     if (shape.type == DT_C64 || shape.type == DT_C128 || count > NUMBERS_MAX_COUNT)
-        status = error_set(err, JITSVC_ERR_SHAPE, "%s: a %s, expected at most %d real numbers",
-                           path, layout_describe(&shape).text, NUMBERS_MAX_COUNT);
+        status =
+            error_set(err, JITSVC_ERR_SHAPE, "%s: holds the %s, expected at most %d real numbers",
+                      path, layout_describe(&shape).text, NUMBERS_MAX_COUNT);
     else
         *out = (float_list){arena_alloc(memory, count * sizeof(float)), count};
     for (size_t i = 0; i < count && status == JITSVC_OK; i++)

@@ -112,6 +112,20 @@ static jitsvc_status parse_vector(arena *memory, const param_spec *spec, const c
     return JITSVC_OK;
 }
 
+/* Only a plugin whose default is empty expects that; another might read past the end. */
+static jitsvc_status parse_list(arena *memory, const param_spec *spec, const char *text,
+                                param_value *out, jitsvc_error *err)
+{
+    float_list list = {0};
+    jitsvc_status status = floats_parse(memory, spec->name, text, out->at, &list, err);
+    out->list = list.items;
+    out->count = list.count;
+    if (status != JITSVC_OK || list.count > 0 || (spec->default_text && !*spec->default_text))
+        return status;
+    return error_at(err, JITSVC_ERR_SYNTAX, out->at, "%s is empty, expected %s", spec->name,
+                    spec->cube ? "a .cube file" : "numbers or a file of them");
+}
+
 /* Why the text is not one expression that stays inside the brackets round it, or NULL. Whatever
  * could hide a bracket from this count (comments, literals, digraphs, macros) is refused. */
 static const char *code_fault(const char *code)
@@ -162,7 +176,6 @@ static jitsvc_status parse_by_type(arena *memory, const param_spec *spec, const 
     jitsvc_status status;
     bool flag = false;
     int index = 0;
-    float_list list = {0};
     switch (spec->type) {
     case PARAM_FLOAT:
     case PARAM_INT:
@@ -182,10 +195,7 @@ static jitsvc_status parse_by_type(arena *memory, const param_spec *spec, const 
         return error_at(err, JITSVC_ERR_SYNTAX, out->at,
                         "%s is '%s', expected the name of an exported function", spec->name, text);
     case PARAM_FLOATS:
-        status = floats_parse(memory, spec->name, text, out->at, &list, err);
-        out->list = list.items;
-        out->count = list.count;
-        return status;
+        return parse_list(memory, spec, text, out, err);
     case PARAM_CODE:
         return parse_code(memory, spec, text, out, err);
     default:

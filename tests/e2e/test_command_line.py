@@ -45,6 +45,7 @@ def identity(name):
         ("run none.ini a.npy -o b.npy", "none.ini: No such file"),
         ("run p/bad.ini a.npy -o b.npy", "p/bad.ini:1: this is a plugin's manifest"),
         ("check -s dim -o b.png --set output.quality=80", "quality"),
+        ("check -s dim -o b.bmp", "b.bmp"),
         ("check --arch volta", "--arch has 'volta'"),
         ("check -d gpu", "--device is 'gpu'"),
         ("list extra", "unexpected argument 'extra'"),
@@ -162,7 +163,8 @@ def test_new_never_overwrites(cli, existing):
 
 
 def test_check_reports_every_broken_plugin(cli):
-    cli.plugin("good", PIXEL, identity("good"))
+    unmet = "[param a]\ntype = bool\ndefault = no\n[check]\nthat = a\n"
+    cli.plugin("good", PIXEL + unmet, identity("good").replace("p)", "p, bool)"))
     cli.plugin("typo", PIXEL, "// Line 1\n" + identity("typo").replace("return p", "return q"))
     cli.plugin("vague", PIXEL + "[param a]\n", identity("vague"))
     cli.plugin("fast", PIXEL + "backends = cuda\n", identity("fast"))
