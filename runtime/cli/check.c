@@ -33,7 +33,7 @@ typedef struct {
     cli_job job;
     target *targets;
     task *tasks;
-    size_t target_count, task_count, broken_count;
+    size_t target_count, task_count, plugin_count, broken_count;
 } checker;
 
 /* Without `needed`, a compiler that is not installed is passed over with a note. */
@@ -188,6 +188,7 @@ static void add_plugin(checker *c, const char *name)
 {
     const plugin *subject;
     jitsvc_error err;
+    c->plugin_count++;
     if (registry_find(c->job.plugins, name, NOWHERE, &subject, &err) == JITSVC_OK) {
         add_tasks(c, subject, subject->backends);
         return;
@@ -217,13 +218,12 @@ static jitsvc_status check_plugins(checker *c, jitsvc_error *err)
         else
             add_plugin(c, entries[i].name);
     }
-    size_t total = c->broken_count + c->task_count / c->target_count;
-    if (total == 0)
+    if (c->plugin_count == 0)
         return error_set(err, JITSVC_ERR_NOT_FOUND,
                          "no plugins were found, expected NAME.ini files with a [plugin] section");
     run_tasks(c);
     if (c->broken_count > 0)
-        fprintf(stderr, "%zu of %zu plugins failed\n", c->broken_count, total);
+        fprintf(stderr, "%zu of %zu plugins failed\n", c->broken_count, c->plugin_count);
     return JITSVC_OK;
 }
 

@@ -81,7 +81,7 @@ static void a_hosts_locale_changes_nothing(void **state)
 {
     const char *command[] = {"localedef",        "-i", "tr_TR", "-f", "ISO-8859-9",
                              scratch_path("tr"), NULL};
-    pid_t child;
+    pid_t child = 0;
     if (!file_exists("/usr/share/i18n/locales/tr_TR") ||
         posix_spawnp(&child, command[0], NULL, NULL, (char **)command, environ) != 0)
         skip();
