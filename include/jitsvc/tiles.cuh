@@ -72,10 +72,12 @@ __noinline__ void encode_flat(const float *__restrict__ from, long count,
         [&](long i) { to[i] = Format::template from_float<!Format::native>(from[i]); });
 }
 
-/* Replaces each pixel p of a tile with pixel(p). */
+/* Replaces each pixel p of a tile with pixel(p). Forcing this inline would keep a caller's
+ * `flatten` from reaching a large `pixel`. The pragma lets one that reads a table vectorise. */
 template <class Pixel>
-__device__ __forceinline__ void run_tile(tile &__restrict__ t, int count, const Pixel &pixel)
+inline void run_tile(tile &__restrict__ t, int count, const Pixel &pixel)
 {
+#pragma GCC ivdep
     for (int i = 0; i < count; i++)
         set_pixel(t, i, pixel(pixel_at(t, i)));
 }
