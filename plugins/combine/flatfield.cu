@@ -47,8 +47,8 @@ __global__ void average_gains(double *parts, int blocks, float *mean_gain)
 __global__ void correct(auto src, auto flat, auto dark, float *mean_gain, auto dst)
 {
     auto even_out = [mean = *mean_gain](float v, float gain) { return v / gain * mean; };
-    jitsvc_for_each_pixel(src.width, src.height, [&](int x, int y) {
+    jitsvc::run_samples(dst, [&](int x, int y) {
         float4 p = above_dark(src, dark, x, y), gain = above_dark(flat, dark, x, y);
-        dst.put(x, y, jitsvc_zip_colours(p, gain, even_out));
+        return jitsvc_zip_colours(p, gain, even_out);
     });
 }

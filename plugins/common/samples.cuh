@@ -7,28 +7,36 @@ enum { jitsvc_all, jitsvc_red, jitsvc_green, jitsvc_blue, jitsvc_alpha };
 
 /* Calls visit(v) for each sample of the channel that is not NaN or masked out. */
 template <class Image>
-__device__ inline void jitsvc_for_each_sample(const Image &src, const auto &mask, int channel,
-                                              auto visit)
+__device__ __forceinline__ void jitsvc_for_each_sample(const Image &src, const auto &mask,
+                                                       int channel, auto visit)
 {
-    auto offer = [&](float v) {
-        if (!isnan(v))
-            visit(v);
-    };
+    int first = channel == jitsvc_all ? 0 : channel - jitsvc_red;
+    int last = channel == jitsvc_all && Image::channels >= 3 ? 2 : first;
+    bool masked = mask.width > 0;
+#if JITSVC_CPU
+    jitsvc::tile pixels, shown;
+    const float *planes[] = {pixels.x, pixels.y, pixels.z, pixels.w};
+    jitsvc::each_run(src, [&](int x, int y, int count) {
+        jitsvc::read(src, x, y, count, pixels);
+        if (masked)
+            jitsvc::read(mask, x, y, count, shown);
+        for (int plane = first; plane <= last; plane++)
+            for (int i = 0; i < count; i++)
+                if (!isnan(planes[plane][i]) && (!masked || shown.x[i] > 0))
+                    visit(planes[plane][i]);
+    });
+#else
     jitsvc_for_each_pixel(src.width, src.height, [&](int x, int y) {
-        if (mask.width > 0 && !(mask.inside(x, y).x > 0))
+        if (masked && !(mask.inside(x, y).x > 0))
             return;
         float4 p = src.inside(x, y);
-        if (channel == jitsvc_all) {
-            offer(p.x);
-            if constexpr (Image::channels >= 3)
-                offer(p.y), offer(p.z);
-        } else {
-            offer(channel == jitsvc_red     ? p.x
-                  : channel == jitsvc_green ? p.y
-                  : channel == jitsvc_blue  ? p.z
-                                            : p.w);
+        for (int plane = first; plane <= last; plane++) {
+            float v = plane == 0 ? p.x : plane == 1 ? p.y : plane == 2 ? p.z : p.w;
+            if (!isnan(v))
+                visit(v);
         }
     });
+#endif
 }
 
 /* Samples that come straight from an 8- or 16-bit image have few possible values, their levels, so

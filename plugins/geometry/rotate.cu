@@ -1,4 +1,3 @@
-#include "../common/blocks.cuh"
 #include "../common/colour.cuh"
 
 enum { BILINEAR, NEAREST };
@@ -9,7 +8,7 @@ __device__ float4 pixel_or_fill(const auto &src, int x, int y, float4 fill)
 }
 
 template <class Image>
-__device__ float4 interpolate(const Image &src, double fx, double fy, float4 fill)
+__device__ __forceinline__ float4 interpolate(const Image &src, double fx, double fy, float4 fill)
 {
     int x = (int)floor(fx), y = (int)floor(fy);
     float u = (float)(fx - x), v = (float)(fy - y);
@@ -41,12 +40,12 @@ __global__ void turn(auto src, auto dst, float angle, int filter, const float *f
         sine = rint(sine), cosine = rint(cosine);
     float4 outside = jitsvc_colour_from_list(fill, fill_count);
 
-    jitsvc_for_each_pixel(dst.width, dst.height, [&](int x, int y) {
+    jitsvc::run_samples(dst, [&](int x, int y) {
         double dx = x - (dst.width - 1) * 0.5, dy = y - (dst.height - 1) * 0.5;
         double fx = (src.width - 1) * 0.5 + (cosine * dx - sine * dy);
         double fy = (src.height - 1) * 0.5 + (sine * dx + cosine * dy);
         if (filter == NEAREST)
             fx = floor(fx + 0.5), fy = floor(fy + 0.5);
-        dst.put(x, y, interpolate(src, fx, fy, outside));
+        return interpolate(src, fx, fy, outside);
     });
 }

@@ -28,8 +28,8 @@ __device__ summary summarise_own_samples(const auto &src, const auto &mask, int 
             first = v;
         sum += v;
         squares += (v - first) * (v - first);
-        least = v < least ? v : least;
-        greatest = v > greatest ? v : greatest;
+        if (v < least || v > greatest) /* seldom, so a CPU need not wait for the last sample */
+            least = fminf(least, v), greatest = fmaxf(greatest, v);
     });
     double n = (double)count, drift = sum - n * first;
     return {n, sum, squares - drift * drift / n, least, greatest};

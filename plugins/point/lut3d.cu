@@ -19,8 +19,10 @@ __device__ position locate(const float *cube, int axis, int step, float v)
 __device__ void put_greater_first(position &a, position &b)
 {
     bool swap = a.fraction < b.fraction;
-    position first = swap ? b : a, second = swap ? a : b;
-    a = first, b = second;
+    int first_step = swap ? b.step : a.step, second_step = swap ? a.step : b.step;
+    float greater = swap ? b.fraction : a.fraction, lesser = swap ? a.fraction : b.fraction;
+    a.step = first_step, a.fraction = greater;
+    b.step = second_step, b.fraction = lesser;
 }
 
 __device__ float4 lut3d(float4 p, const float *cube, int)
