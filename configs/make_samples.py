@@ -2,13 +2,14 @@
 
 import sys
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 from PIL import Image
 
-Floats = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float64]
 Colour = tuple[float, float, float]
 
 

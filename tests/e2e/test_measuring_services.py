@@ -139,3 +139,40 @@ def test_sums_stay_accurate_at_100_megapixels(each):
     got = np.loadtxt(each.dir / "table.csv", delimiter=",", skiprows=1)
     samples = (tile / 65535).astype(np.float32).astype(np.float64)
     np.testing.assert_allclose(got, [1e8, samples.mean(), samples.std()], rtol=1e-9)
+
+
+def test_measures_after_other_steps(each):
+    image = noise(33, 7, 1, np.uint16)
+    each.write(
+        "after.ini",
+        """
+        [step moved]
+        service = flip
+
+        [step of_levels]
+        service = otsu
+
+        [step computed]
+        service = invert
+        in = @moved
+
+        [step of_floats]
+        service = otsu
+
+        [step negative]
+        service = invert
+        in = @input
+
+        [step ranks]
+        service = percentile
+
+        [table]
+        file = table.csv
+        columns = @of_levels, @of_floats, @ranks.low, @ranks.high
+        """,
+    )
+    each.run("after.ini", each.save("a.npy", image))
+    v = image / 65535
+    want = [otsu_level(v), otsu_level(1 - v, bins=256), *np.percentile(1 - v, [1, 99])]
+    got = np.loadtxt(each.dir / "table.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(got, want, atol=2e-7)
