@@ -10,7 +10,7 @@
 
 const bundle_entry *bundle_entry_find(const bundle *b, const char *kind, const char *name)
 {
-    for (const bundle_entry *e = b->entries; e < b->entries + b->entry_count; e++)
+    for (const bundle_entry *e = b->entries; e && e < b->entries + b->entry_count; e++)
         if (strcmp(e->kind, kind) == 0 && (!name || strcmp(e->name, name) == 0))
             return e;
     return NULL;
@@ -176,7 +176,7 @@ const source_record *bundle_records(const bundle *b, size_t *count)
 static const bundled_module *module_for(const bundle *b, int arch)
 {
     const bundled_module *best = NULL;
-    for (const bundled_module *m = b->modules; m < b->modules + b->module_count; m++)
+    for (const bundled_module *m = b->modules; m && m < b->modules + b->module_count; m++)
         if (m->arch <= arch && (m->is_ptx ? !best
                                           : m->arch / 10 == arch / 10 &&
                                                 (!best || best->is_ptx || m->arch > best->arch)))

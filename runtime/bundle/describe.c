@@ -16,7 +16,7 @@ static void describe_text(const bundle *b, strbuf *out)
                   BUNDLE_VERSION, bundle_entry_text(b, "release"));
     bundle_add_targets(b, out);
     strbuf_printf(out, "\nformats: %s\ncontents:\n", bundle_entry_text(b, "formats"));
-    for (const bundle_entry *e = b->entries; e < b->entries + b->entry_count; e++) {
+    for (const bundle_entry *e = b->entries; e && e < b->entries + b->entry_count; e++) {
         bool is_code = strstr("cubin ptx runtime", e->kind);
         if (is_code || strstr("manifest file", e->kind))
             strbuf_printf(out, "  %-9s %s%.*s (%zu bytes)\n", e->kind, is_code ? "sm_" : "",
@@ -31,7 +31,7 @@ static void add_json_names(const bundle *b, const char *key, const char *kind, c
 {
     strbuf_printf(out, ", \"%s\": [", key);
     strbuf name = {0};
-    for (const bundle_entry *e = b->entries; e < b->entries + b->entry_count; e++)
+    for (const bundle_entry *e = b->entries; e && e < b->entries + b->entry_count; e++)
         if (strcmp(e->kind, kind) == 0) {
             strbuf_puts(out, name.data ? ", " : "");
             strbuf_truncate(&name, 0);

@@ -59,7 +59,7 @@ const option_usage cli_option_table[] = {
     {0, "--verify", NULL, VALUE_NONE, AT(verify), RUNS,
      "in resuming, compare outputs by hash, not by size and time"},
     {0, "--state", "DIR", VALUE_TEXT, AT(state_dir), RUNS,
-     "keep the journal here, not beside the outputs"},
+     "keep the journal here, not beside the outputs; /dev/null keeps none"},
     {0, "--sync", NULL, VALUE_NONE, AT(sync), RUNS, "flush each output to disk, against a power cut"},
     {0, "--shard", "I/N|auto", VALUE_TEXT, AT(shard), RUNS,
      "take part I of N, from 0; auto reads a Slurm array's or an Indexed Job's environment"},

@@ -69,11 +69,11 @@ static jitsvc_status read_arg(manifest_reader *r, place at, pass_arg *arg)
 static jitsvc_status read_args(manifest_reader *r, const ini_section *section, pass_spec *pass)
 {
     const ini_entry *entry = ini_find(section, "args");
-    if (!entry || !*entry->value)
+    pass->args_at = entry ? entry->at : section->at;
+    if (!entry)
         return JITSVC_OK; /* a kernel may take none; its signature is checked either way */
     jitsvc_status status = JITSVC_OK;
     ini_list list = ini_split(r->memory, entry->value);
-    pass->args_at = entry->at;
     if (list.count > MAX_ARGS)
         return error_at(r->err, JITSVC_ERR_LIMIT, entry->at, "more than the limit of %d arguments",
                         MAX_ARGS);

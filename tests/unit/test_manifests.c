@@ -95,6 +95,7 @@ static void mistakes_name_their_line(void **state)
         {KERNEL "[pass p]\nblock = 1\ngrid = 1\nargs = x", ":6: no pass writes the output y"},
         {KERNEL "[pass p]\nfft = forward\nargs = y, x", ":11: expected `args = from, to`"},
         {KERNEL "[pass p]\nfft = forward\nargs = x, y\naxes = 2", ":12: an axis is '2'"},
+        {KERNEL "[pass p]\nfft = forward", ":9: expected `args = from, to`"},
         {PASS "cover = n", ":13: [pass go] has both grid and cover"},
         {PASS "kernel = f; int g", ":13: kernel is 'f; int g'"},
         {PASS "kernel = f<1>>2", ":13: kernel is"},
