@@ -127,11 +127,10 @@ struct jitsvc_batch {
                                                const Value (&values)[Length],
                                                Value (&sums)[4][Length])
     {
-        constexpr bool finite = Source::stored::integer && !Source::fused;
         const float weight[4] = {weights.x, weights.y, weights.z, weights.w};
 #pragma unroll
         for (int output = 0; output < 4; output++) {
-            if (Slope * (tap - output) < 0 || (!finite && weight[output] == 0))
+            if (Slope * (tap - output) < 0 || (!jitsvc_finite<Source> && weight[output] == 0))
                 continue;
 #pragma unroll
             for (int i = 0; i < Length; i++)

@@ -24,8 +24,9 @@ struct jitsvc_gaussian_axis {
             float distance = (float)offset * per_sigma;
             sum += expf(-0.5f * distance * distance);
         }
-        /* Never zero, so that a NaN reaches as far as the radius, as it does in SciPy. */
-        return fmaxf(sum, 1e-20f);
+        /* Never zero, so that a NaN reaches as far as the radius, as it does in SciPy; nor so small
+         * that alpha could become a denormal. */
+        return fmaxf(sum, 1e-15f);
     }
 };
 

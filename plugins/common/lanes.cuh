@@ -117,6 +117,10 @@ __device__ inline float jitsvc_mad(float weight, float v, float sum)
     return weight * v + sum;
 }
 
+/* Whether an image can hold no NaN and no infinity. */
+template <class Source>
+constexpr bool jitsvc_finite = Source::stored::integer && !Source::fused;
+
 __device__ inline float jitsvc_each_lane(float v, auto f)
 {
     return f(v);

@@ -53,7 +53,7 @@ __noinline__ void jitsvc_add_lines(const Source &src, jitsvc_bands bands, int ba
                 Batch::add(src, tap, *weights++, values, sums);
             }
         };
-        jitsvc_in_batches<1, Source::stored::integer && !Source::fused>(taps, add);
+        jitsvc_in_batches<1, jitsvc_finite<Source>>(taps, add);
 #pragma GCC unroll 12
         for (int i = 0; i < 4 * Vectors; i++)
             jitsvc_store_lanes(sum_at(i), sums[i % 4][i / 4]);

@@ -95,8 +95,7 @@ __device__ __forceinline__ void jitsvc_filter_down(const Source &src, jitsvc_ban
 {
     constexpr int channels = Source::channels;
     jitsvc_taps rows = down.taps(band);
-    if constexpr (Chunk > 128)
-        jitsvc_prefetch(src, left, right, rows);
+    jitsvc_prefetch(src, left, right, rows);
 #pragma unroll 1
     for (int x = left + 4 * threadIdx.x; x < right; x += 128) {
         float sums[4][4 * channels] = {};

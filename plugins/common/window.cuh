@@ -31,7 +31,8 @@ constexpr int jitsvc_window_cells = JITSVC_CPU ? 1 << 18 : 1 << 13;
 
 __device__ inline void *jitsvc_window_memory()
 {
-    __shared__ int cells[jitsvc_window_cells + 8]; /* a vector may reach past the last */
+    __shared__ __align__(
+        16) int cells[jitsvc_window_cells + 8]; /* a vector may reach past the last */
     return cells;
 }
 
@@ -58,11 +59,24 @@ struct jitsvc_held_window {
     }
 };
 
+/* Whether a filter was given such a window. With any other, each read is long code. */
+template <class Window>
+constexpr bool jitsvc_is_held = false;
+template <class Cell>
+constexpr bool jitsvc_is_held<const jitsvc_held_window<Cell> &> = true;
+
 /* Which of x, y, z and w a channel is. */
 template <int Channels>
 __device__ inline int jitsvc_component(int channel)
 {
     return Channels == 2 && channel == 1 ? 3 : channel;
+}
+
+template <int Channels>
+__device__ inline float jitsvc_channel(float4 p, int channel)
+{
+    int component = jitsvc_component<Channels>(channel);
+    return component == 0 ? p.x : component == 1 ? p.y : component == 2 ? p.z : p.w;
 }
 
 /* Runs the filter at one place. */
@@ -101,14 +115,24 @@ template <class Cells, class Source>
 __device__ __forceinline__ void jitsvc_hold(const Source &src, jitsvc_area area, const auto &held)
 {
     __syncthreads(); /* the last tile is finished with */
-    for (unsigned i = threadIdx.x; i < area.columns * area.rows; i += 256) {
-        int column = i % area.columns, row = i / area.columns;
-        float samples[Source::channels];
-        jitsvc::floats<Source::channels>::encode(src.at(area.left + column, area.top + row),
-                                                 samples);
+    struct alignas(16) four {
+        typename Cells::cell cells[4];
+    };
+    unsigned across = held.pitch / 4;
+#pragma unroll 1
+    for (unsigned i = threadIdx.x; i < across * area.rows; i += 256) {
+        int column = i % across * 4, row = i / across;
+        float4 pixels[4];
+        jitsvc::read(src, area.left + column, area.top + row, pixels);
 #pragma unroll
-        for (int c = 0; c < Source::channels; c++)
-            *held.cell(column, row, c) = Cells::from_sample(samples[c], c);
+        for (int c = 0; c < Source::channels; c++) {
+            four planar;
+#pragma unroll
+            for (int k = 0; k < 4; k++)
+                planar.cells[k] =
+                    Cells::from_sample(jitsvc_channel<Source::channels>(pixels[k], c), c);
+            *(four *)held.cell(column, row, c) = planar;
+        }
     }
     __syncthreads();
 }
@@ -187,9 +211,8 @@ __device__ __forceinline__ void jitsvc_filter_unheld(const Source &src, const au
     for (int i = threadIdx.x; i < tile.columns * tile.rows; i += blockDim.x) {
         int x = tile.left + i % tile.columns, y = tile.top + i / tile.columns;
         jitsvc_put_filtered<Cells>(dst, x, y, filter, [&](int dx, int dy, int c) {
-            float4 p = src.at(x + dx, y + dy);
-            int k = jitsvc_component<Source::channels>(c);
-            return Cells::from_sample(k == 0 ? p.x : k == 1 ? p.y : k == 2 ? p.z : p.w, c);
+            return Cells::from_sample(jitsvc_channel<Source::channels>(src.at(x + dx, y + dy), c),
+                                      c);
         });
     }
 }
@@ -201,7 +224,7 @@ __device__ __forceinline__ void jitsvc_filter_windows(const Source &src, const a
 {
     using cell = typename Cells::cell;
     constexpr int columns = jitsvc_window_columns, rows = jitsvc_window_rows;
-    int pitch = columns + 2 * reach.x, plane = pitch * (rows + 2 * reach.y);
+    int pitch = (columns + 2 * reach.x + 3) / 4 * 4, plane = pitch * (rows + 2 * reach.y);
     jitsvc_held_window<cell> corner = {(cell *)jitsvc_window_memory(), pitch, plane};
     jitsvc_held_window<cell> held = {corner.cell(reach.x, reach.y, 0), pitch, plane};
     unsigned across = (dst.width - 1) / columns + 1, down = (dst.height - 1) / rows + 1;

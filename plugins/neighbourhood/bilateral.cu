@@ -27,10 +27,16 @@ __global__ void bilateral(const Source &src, const auto &dst, float sigma, float
                     jitsvc_each_lane(counts ? exponent : zero, [](float v) { return __expf(v); });
                 if constexpr (Source::channels > colours)
                     weight *= window(dx, dy, colours);
-                total += counts ? weight : zero;
+                weight = counts ? weight : zero;
+                total += weight;
 #pragma unroll
-                for (int c = 0; c < colours; c++)
-                    shifts[c] += counts ? weight * differences[c] : zero;
+                for (int c = 0; c < colours; c++) {
+                    value shift = weight * differences[c];
+                    if constexpr (jitsvc_finite<Source>)
+                        shifts[c] += shift;
+                    else
+                        shifts[c] += counts ? shift : zero;
+                }
             }
         }
 #pragma unroll

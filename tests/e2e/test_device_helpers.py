@@ -74,3 +74,10 @@ def test_wide_and_tiled_access_repeats_the_edge(each, monkeypatch):
         image, by = images[name], int(step.partition("=")[2])
         rows, columns = ((np.arange(n) + by).clip(0, n - 1) for n in image.shape[:2])
         assert np.array_equal(got, image[rows][:, columns]), (step, name)
+
+
+@pytest.mark.parametrize("step", ["dim:factor=", "convolve:kernel="])
+def test_wide_stores_still_notice_clipping(each, step):
+    name = each.save("a.npy", noise(700, 1024))
+    for gain, warned in [(1, False), (4, True)]:
+        assert ("stretch" in each.run(name, "-s", f"{step}{gain}", "-o", "b.npy").stderr) == warned

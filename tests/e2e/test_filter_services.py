@@ -180,3 +180,9 @@ def test_senseless_settings_are_refused(cli, step, complaint):
     done = cli.run(cli.save("a.npy", noise(4, 4)), "-s", step, "-o", "b.npy", status=None)
     assert done.returncode in (1, 2) and complaint in done.stderr
     assert not (cli.dir / "b.npy").exists()
+
+
+def test_far_tails_of_a_blur_stay_finite(each):
+    image = np.zeros((41, 41, 4), np.float32)
+    image[20, 20] = 0.5
+    assert np.isfinite(each.apply(image, "blur:sigma=0.5:radius=20")).all()
