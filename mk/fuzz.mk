@@ -18,7 +18,7 @@ $(BUILD)/fuzzer: $(BUILD)/obj/tests/fuzz/fuzz.o $(BUILD)/obj/tests/unit/support/
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzz-program
 	@mkdir -p $(FUZZ_BUILD)/corpus/$*
 	$(FUZZ_BUILD)/fuzzer --target=$* -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=10 \
-		-verbosity=0 -print_final_stats=1 -artifact_prefix=$(FUZZ_BUILD)/$*- \
+		-len_control=0 -verbosity=0 -print_final_stats=1 -artifact_prefix=$(FUZZ_BUILD)/$*- \
 		$(FUZZ_BUILD)/corpus/$* $(wildcard tests/fuzz/seeds/$*) $(FUZZ_SEEDS)
 
 fuzz-manifest: FUZZ_SEEDS = plugins
