@@ -11,6 +11,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 enum { NVRTC_ERROR_COMPILATION = 6, LINK_INPUT_LTOIR = 3, NVRTC_WITH_CACHE = 1209 };
 
 /* Raising the stack limit would be felt by the whole host program. */
@@ -273,6 +277,19 @@ static text_list link_options(const cuda_toolchain *cuda, const link_desc *link,
     return options;
 }
 
+/* nvJitLink 13.0 loses a few dozen bytes here, which is not ours for LeakSanitizer to report. */
+static int complete_link(const linker_api *linker, void *handle)
+{
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+    int result = linker->complete(handle);
+    __lsan_enable();
+    return result;
+#else
+    return linker->complete(handle);
+#endif
+}
+
 static jitsvc_status run_linker(const cuda_toolchain *cuda, const link_desc *link, bool to_ptx,
                                 strbuf *out, jitsvc_error *err)
 {
@@ -289,7 +306,7 @@ static jitsvc_status run_linker(const cuda_toolchain *cuda, const link_desc *lin
                              "unit");
     jitsvc_status blame = result == 0 ? JITSVC_ERR_PLUGIN : JITSVC_ERR_DEVICE;
     if (result == 0)
-        result = linker->complete(handle);
+        result = complete_link(linker, handle);
     if (result == 0)
         result = fetch(to_ptx ? &linker->ptx : &linker->cubin, handle, out);
     if (handle) {
