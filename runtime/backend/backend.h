@@ -39,6 +39,8 @@ typedef struct {
  * accept NULL. After a kernel fault every operation returns JITSVC_ERR_FAULT. */
 typedef struct {
     void (*close)(device *);
+    /* Whether a fault has been seen. It costs nothing, and waits for nothing. */
+    jitsvc_status (*health)(device *, jitsvc_error *);
     /* Waits for all work in the context. */
     jitsvc_status (*fence)(device *, jitsvc_error *);
 

@@ -47,7 +47,7 @@ typedef struct object {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t primary_lock = PTHREAD_MUTEX_INITIALIZER;
 static object *objects, *primaries[DEVICES];
-static atomic_int fault, loads, misuses, launches[DEVICES];
+static atomic_int fault;
 static atomic_size_t used_bytes[DEVICES];
 static _Thread_local object *stack[MAX_NESTING + 1];
 static _Thread_local int depth;
@@ -57,9 +57,19 @@ static object *current(void)
     return stack[depth];
 }
 
+static void record(const char *event, int number)
+{
+    const char *path = getenv("STANDIN_LOG");
+    FILE *file = path ? fopen(path, "ae") : NULL;
+    if (!file)
+        return;
+    fprintf(file, "%s %d\n", event, number);
+    fclose(file);
+}
+
 static int misuse(int error, const char *what)
 {
-    misuses++;
+    record("misuse", error);
     fprintf(stderr, "stand-in driver: error %d: %s\n", error, what);
     return error;
 }
@@ -149,13 +159,7 @@ EXPORT int standin_live_objects(void)
 __attribute__((destructor)) static void report(void)
 {
     threads_stop();
-    const char *path = getenv("STANDIN_REPORT");
-    FILE *file = path ? fopen(path, "a") : NULL;
-    if (!file)
-        return;
-    fprintf(file, "{\"loads\": %d, \"launches\": [%d, %d, %d], \"misuses\": %d, \"leaks\": %d}\n",
-            loads, launches[0], launches[1], launches[2], misuses, standin_live_objects());
-    fclose(file);
+    record("leaked", standin_live_objects());
 }
 
 EXPORT int cuInit(unsigned flags)
@@ -464,7 +468,7 @@ EXPORT int cuModuleLoadData(object **module, const void *code)
     strbuf_free(&library);
     if (!loaded)
         return INVALID_IMAGE;
-    loads++;
+    record("load", current()->gpu);
     *module = add((object){.kind = MODULE, .loaded = loaded});
     return 0;
 }
@@ -542,7 +546,7 @@ static void run(const object *function, launch_desc launch, const void *args)
     launch.args = packed;
     memcpy(packed + HEADER_BYTES, args, function->facts->args_bytes);
     jitsvc_error err;
-    launches[current()->gpu]++;
+    record("launch", current()->gpu);
     if (cpu()->ops->launch(cpu(), NULL, &launch, &err) != JITSVC_OK) {
         fprintf(stderr, "stand-in driver: %s\n", err.message);
         int number = (int)strtol(err.message, NULL, 10);

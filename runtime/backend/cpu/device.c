@@ -43,7 +43,7 @@ typedef struct {
     int fd; /* the loader knows a library by its path, so this stays taken while it is loaded */
 } cpu_module;
 
-static jitsvc_status cpu_fence(device *dev, jitsvc_error *err)
+static jitsvc_status cpu_health(device *dev, jitsvc_error *err)
 {
     cpu_device *cpu = (cpu_device *)dev;
     return cpu->faulted ? error_set(err, JITSVC_ERR_FAULT, "%s", cpu->fault.message) : JITSVC_OK;
@@ -64,7 +64,7 @@ static void cpu_close(device *dev)
 static jitsvc_status cpu_alloc(device *dev, size_t bytes, void **out, jitsvc_error *err)
 {
     *out = NULL;
-    jitsvc_status status = cpu_fence(dev, err);
+    jitsvc_status status = cpu_health(dev, err);
     if (status != JITSVC_OK)
         return status;
     /* Linux would grant more than there is, and kill the process for using it. */
@@ -90,7 +90,7 @@ static jitsvc_status cpu_queue_open(device *dev, void *const *stream, device_que
                                     jitsvc_error *err)
 {
     (void)stream;
-    jitsvc_status status = cpu_fence(dev, err);
+    jitsvc_status status = cpu_health(dev, err);
     *out = status == JITSVC_OK ? mem_alloc(sizeof(cpu_queue)) : NULL;
     return status;
 }
@@ -106,7 +106,7 @@ static void cpu_queue_close(device *dev, device_queue *queue)
 static jitsvc_status cpu_wait(device *dev, device_queue *queue, jitsvc_error *err)
 {
     (void)queue;
-    return cpu_fence(dev, err);
+    return cpu_health(dev, err);
 }
 
 static jitsvc_status cpu_copy(device *dev, device_queue *queue, void *to, const void *from,
@@ -194,14 +194,14 @@ static jitsvc_status cpu_launch(device *dev, device_queue *queue, const launch_d
 static jitsvc_status cpu_transform(device *dev, device_queue *queue, const fft_desc *fft,
                                    jitsvc_error *err)
 {
-    jitsvc_status status = cpu_fence(dev, err);
+    jitsvc_status status = cpu_health(dev, err);
     return status == JITSVC_OK ? cpu_fft(&((cpu_queue *)queue)->fft, fft, err) : status;
 }
 
 static jitsvc_status cpu_event_open(device *dev, bool timed, device_event **out, jitsvc_error *err)
 {
     (void)timed;
-    jitsvc_status status = cpu_fence(dev, err);
+    jitsvc_status status = cpu_health(dev, err);
     *out = status == JITSVC_OK ? mem_alloc(sizeof(cpu_event)) : NULL;
     return status;
 }
@@ -221,14 +221,14 @@ static jitsvc_status cpu_event_record(device *dev, device_queue *queue, device_e
 static jitsvc_status cpu_event_wait(device *dev, device_event *event, jitsvc_error *err)
 {
     (void)event;
-    return cpu_fence(dev, err);
+    return cpu_health(dev, err);
 }
 
 static jitsvc_status cpu_event_seconds(device *dev, device_event *from, device_event *to,
                                        double *out, jitsvc_error *err)
 {
     *out = ((cpu_event *)to)->seconds - ((cpu_event *)from)->seconds;
-    return cpu_fence(dev, err);
+    return cpu_health(dev, err);
 }
 
 static void cpu_unload(device *dev, device_module *module)
@@ -266,7 +266,7 @@ static jitsvc_status cpu_load(device *dev, const void *code, size_t bytes, devic
                               jitsvc_error *err)
 {
     *out = NULL;
-    jitsvc_status status = cpu_fence(dev, err);
+    jitsvc_status status = cpu_health(dev, err);
     if (status != JITSVC_OK)
         return status;
     cpu_module *m = mem_alloc(sizeof *m);
@@ -294,7 +294,7 @@ static jitsvc_status cpu_variable(device *dev, device_module *module, const char
     void *owner = NULL, *own = NULL;
     if (*out && dladdr1(*out, &info, &owner, RTLD_DL_LINKMAP) &&
         dlinfo(((cpu_module *)module)->library, RTLD_DI_LINKMAP, (void *)&own) == 0 && owner == own)
-        return cpu_fence(dev, err);
+        return cpu_health(dev, err);
     *out = NULL;
     return error_set(err, JITSVC_ERR_NOT_FOUND, "%s: the module has no %s", dev->label, symbol);
 }
@@ -316,7 +316,8 @@ static int cpu_registers(device *dev, device_kernel *kernel)
 
 static const backend_ops cpu_ops = {
     .close = cpu_close,
-    .fence = cpu_fence,
+    .health = cpu_health,
+    .fence = cpu_health,
     .alloc = cpu_alloc,
     .free = cpu_free,
     .host_alloc = cpu_alloc,

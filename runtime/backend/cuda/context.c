@@ -42,6 +42,12 @@ static void cuda_close(device *dev)
     free(gpu);
 }
 
+static jitsvc_status cuda_health(device *dev, jitsvc_error *err)
+{
+    (void)dev;
+    return driver_health(err);
+}
+
 static jitsvc_status cuda_fence(device *dev, jitsvc_error *err)
 {
     cuda_scope scope = scope_enter(dev, err);
@@ -219,6 +225,7 @@ static jitsvc_status cuda_event_seconds(device *dev, device_event *from, device_
 
 static const backend_ops cuda_ops = {
     .close = cuda_close,
+    .health = cuda_health,
     .fence = cuda_fence,
     .alloc = cuda_alloc,
     .free = cuda_free,

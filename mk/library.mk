@@ -1,0 +1,50 @@
+# libjitsvc, shared and static, and the programs that show, test and time it.
+.PHONY: library examples test-threads bench-api
+
+SONAME := libjitsvc.so.0
+API_OBJECTS := $(filter $(BUILD)/obj/runtime/api/%,$(OBJECTS))
+
+# One object with all that the API reaches, in which only jitsvc_* stays global.
+$(BUILD)/obj/libjitsvc.o: $(API_OBJECTS) $(RUNTIME)
+	$(CC) -r -nostdlib $^ -o $@
+	objcopy --localize-hidden $@
+
+$(BUILD)/libjitsvc.a: $(BUILD)/obj/libjitsvc.o
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+# It cannot be unloaded, since its pool's threads may outlive a dlclose().
+$(BUILD)/$(SONAME): $(BUILD)/obj/libjitsvc.o | $(BUILD)/plugins
+	$(LINK) -shared -Wl,-soname,$(SONAME),-z,nodelete,--exclude-libs=ALL $^ $(LIBS) -o $@
+
+$(BUILD)/libjitsvc.so: $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+library: $(BUILD)/libjitsvc.a $(BUILD)/libjitsvc.so
+all: library
+
+WITH_LIBRARY = -L$(BUILD) -ljitsvc -Wl,-rpath,'$$ORIGIN/..' -ldl -lm
+EXAMPLES := $(patsubst docs/examples/%.c,$(BUILD)/examples/%,$(wildcard docs/examples/*.c))
+
+$(BUILD)/examples/%: docs/examples/%.c $(BUILD)/libjitsvc.so
+	@mkdir -p $(@D)
+	$(LINK) -Iinclude -fopenmp $< $(WITH_LIBRARY) -o $@
+
+examples: $(EXAMPLES)
+test-programs: examples
+
+test-threads:
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
+		$(BUILD)/tsan/jitsvc $(BUILD)/tsan/tests/test_api_threads
+	$(TEST_ENV) setarch -R $(BUILD)/tsan/tests/test_api_threads '*on_cpu'
+
+# It times the shared library, and takes only the driver's declarations from the runtime.
+$(BUILD)/bench/api_overhead: $(BUILD)/obj/tests/bench/api_overhead.o $(BUILD)/libjitsvc.so $(RUNTIME)
+	@mkdir -p $(@D)
+	$(LINK) $< $(WITH_LIBRARY) $(RUNTIME) -o $@
+
+BENCHES += bench-api
+bench-programs: $(BUILD)/bench/api_overhead
+
+bench-api: $(BUILD)/bench/api_overhead $(BUILD)/jitsvc
+	$<

@@ -1,0 +1,269 @@
+/* Opening a runtime, changing its plugins, and its devices and constants. */
+#include "api/handles.h"
+#include "base/threads.h"
+#include "bundle/bundle.h"
+#include "image/png_fast.h"
+#include "plugin/param.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static atomic_size_t open_runtimes;
+
+const char *jitsvc_version(void)
+{
+    return JITSVC_VERSION;
+}
+
+static jitsvc_status open_plugins(jitsvc_runtime *runtime, const jitsvc_runtime_options *options,
+                                  jitsvc_error *err)
+{
+    registry_options search = {.dirs = options->plugin_dirs, .defaults = true};
+    while (search.dirs && search.dirs[search.dir_count])
+        search.dir_count++;
+    if (!options->bundle)
+        return edition_open(&search, 0, &runtime->edition, err);
+    if (search.dir_count > 0)
+        return error_set(err, JITSVC_ERR_USAGE, "%s brings its own plugins, and takes no others",
+                         options->bundle);
+    jitsvc_status status = bundle_open(options->bundle, &runtime->bundle, err);
+    if (status == JITSVC_OK)
+        runtime->edition = edition_of_bundle(runtime->bundle);
+    return status;
+}
+
+static jitsvc_status open_runtime(jitsvc_runtime *runtime, const jitsvc_runtime_options *given,
+                                  jitsvc_error *err)
+{
+    jitsvc_runtime_options options;
+    jitsvc_status status =
+        api_read_struct(given, "jitsvc_runtime_options", &options, sizeof options, err);
+    if (status == JITSVC_OK)
+        status = open_plugins(runtime, &options, err);
+    if (status != JITSVC_OK)
+        return status;
+    engine_options setup = {.devices = options.devices,
+                            .cache_dir = options.cache_dir,
+                            .bundle = runtime->bundle,
+                            .warnings = {options.warn, options.user}};
+    status = engine_open(&setup, &runtime->engine, err);
+    runtime->lanes.engine = runtime->engine;
+    if (status == JITSVC_OK && *engine_why_cpu(runtime->engine))
+        report_warning(&setup.warnings, "running on the CPU: %s", engine_why_cpu(runtime->engine));
+    return status;
+}
+
+jitsvc_status jitsvc_runtime_open(const jitsvc_runtime_options *options, jitsvc_runtime **out,
+                                  jitsvc_error *err)
+{
+    if (!out)
+        return API_NULL_ARGUMENT(err);
+    jitsvc_runtime *runtime = mem_alloc(sizeof *runtime);
+    pthread_mutex_init(&runtime->lanes.lock, NULL);
+    pthread_mutex_init(&runtime->reload_lock, NULL);
+    pthread_mutex_init(&runtime->lock, NULL);
+    open_runtimes++;
+    jitsvc_error cause;
+    jitsvc_status status = open_runtime(runtime, options, &cause);
+    *out = status == JITSVC_OK ? runtime : NULL;
+    if (status != JITSVC_OK)
+        jitsvc_runtime_close(runtime);
+    return api_answer(status, &cause, err);
+}
+
+void jitsvc_runtime_close(jitsvc_runtime *runtime)
+{
+    if (!runtime)
+        return;
+    lane_pool_clear(&runtime->lanes);
+    for (size_t i = 0; i < RECENT_STEPS; i++)
+        jitsvc_pipeline_close(runtime->recent[i]);
+    engine_close(runtime->engine);
+    edition_release(runtime->edition);
+    bundle_close(runtime->bundle);
+    pthread_mutex_destroy(&runtime->lanes.lock);
+    pthread_mutex_destroy(&runtime->reload_lock);
+    pthread_mutex_destroy(&runtime->lock);
+    free(runtime);
+    if (--open_runtimes == 0) {
+        threads_stop();
+        png_fast_trim();
+    }
+}
+
+jitsvc_status runtime_health(jitsvc_runtime *runtime, jitsvc_error *err)
+{
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = 0; i < engine_device_count(runtime->engine) && status == JITSVC_OK; i++) {
+        device *dev = engine_device(runtime->engine, i);
+        status = dev->ops->health(dev, err);
+    }
+    return status;
+}
+
+/* With `added` first, in place of an earlier one of its name. */
+static registry_options search_with(arena *memory, registry_options search,
+                                    const plugin_text *added)
+{
+    plugin_text *texts = NULL;
+    size_t count = 0;
+    *PUSH(memory, texts, count) = *added;
+    for (size_t i = 0; i < search.text_count; i++)
+        if (strcmp(search.texts[i].name, added->name) != 0)
+            *PUSH(memory, texts, count) = search.texts[i];
+    search.texts = texts;
+    search.text_count = count;
+    return search;
+}
+
+/* What the plugin requires may be added after it, so only its own manifest is looked at. */
+static jitsvc_status check_added(const registry *plugins, const char *name, jitsvc_error *err)
+{
+    size_t count;
+    const registry_entry *entries = registry_entries(plugins, &count);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(entries[i].name, name) == 0 && !entries[i].shadowed_by && entries[i].loaded)
+            return JITSVC_OK;
+    const plugin *unused;
+    return registry_find(plugins, name, NOWHERE, &unused, err);
+}
+
+static jitsvc_status next_edition(jitsvc_runtime *runtime, const plugin_text *added,
+                                  jitsvc_error *err)
+{
+    arena memory = {0};
+    edition *old = runtime->edition, *made;
+    registry_options search = added ? search_with(&memory, old->search, added) : old->search;
+    jitsvc_status status = edition_open(&search, old->number + 1, &made, err);
+    arena_free(&memory);
+    if (status == JITSVC_OK && added)
+        status = check_added(made->plugins, added->name, err);
+    if (status == JITSVC_OK) {
+        pthread_mutex_lock(&runtime->lock);
+        runtime->edition = made;
+        runtime->edition_number = made->number;
+        pthread_mutex_unlock(&runtime->lock);
+    }
+    edition_release(status == JITSVC_OK ? old : made);
+    return status;
+}
+
+static jitsvc_status reload(jitsvc_runtime *runtime, const plugin_text *added, jitsvc_error *err)
+{
+    jitsvc_status status = runtime_health(runtime, err);
+    if (status != JITSVC_OK)
+        return status;
+    if (runtime->bundle)
+        return error_set(err, JITSVC_ERR_USAGE, "the plugins of a bundle cannot be changed");
+    jitsvc_error cause;
+    pthread_mutex_lock(&runtime->reload_lock);
+    status = next_edition(runtime, added, &cause);
+    pthread_mutex_unlock(&runtime->reload_lock);
+    return api_answer(status, &cause, err);
+}
+
+jitsvc_status jitsvc_runtime_reload(jitsvc_runtime *runtime, jitsvc_error *err)
+{
+    return runtime ? reload(runtime, NULL, err) : API_NULL_ARGUMENT(err);
+}
+
+jitsvc_status jitsvc_runtime_add_plugin(jitsvc_runtime *runtime, const char *name,
+                                        const char *manifest, const char *source, jitsvc_error *err)
+{
+    if (!runtime || !name || !manifest)
+        return API_NULL_ARGUMENT(err);
+    return reload(runtime, &(plugin_text){name, manifest, source}, err);
+}
+
+void jitsvc_runtime_trim(jitsvc_runtime *runtime)
+{
+    if (runtime)
+        lane_pool_clear(&runtime->lanes);
+}
+
+size_t jitsvc_runtime_count(jitsvc_runtime *runtime, jitsvc_counter what)
+{
+    if (!runtime)
+        return 0;
+    engine_counts counts = engine_get_counts(runtime->engine);
+    const size_t values[] = {[JITSVC_COUNT_DEVICES] = engine_device_count(runtime->engine),
+                             [JITSVC_COUNT_COMPILES] = counts.compiles,
+                             [JITSVC_COUNT_LINKS] = counts.links,
+                             [JITSVC_COUNT_MODULE_LOADS] = counts.loads};
+    return (size_t)what < COUNT_OF(values) ? values[what] : 0;
+}
+
+const char *jitsvc_device_name(jitsvc_runtime *runtime, int device_index)
+{
+    bool exists = runtime && (size_t)device_index < engine_device_count(runtime->engine);
+    return exists ? engine_device(runtime->engine, device_index)->label : NULL;
+}
+
+jitsvc_status runtime_check_device(jitsvc_runtime *runtime, int device_index, jitsvc_error *err)
+{
+    if (device_index == JITSVC_ALL_DEVICES || jitsvc_device_name(runtime, device_index))
+        return runtime_health(runtime, err);
+    return error_set(err, JITSVC_ERR_DEVICE,
+                     "there is no device %d, expected 0 to %zu or JITSVC_ALL_DEVICES", device_index,
+                     engine_device_count(runtime->engine) - 1);
+}
+
+jitsvc_status jitsvc_device_wait(jitsvc_runtime *runtime, int device_index, jitsvc_error *err)
+{
+    if (!runtime)
+        return API_NULL_ARGUMENT(err);
+    jitsvc_status status = runtime_check_device(runtime, device_index, err);
+    for (size_t i = 0; i < engine_device_count(runtime->engine) && status == JITSVC_OK; i++) {
+        device *dev = engine_device(runtime->engine, i);
+        if (device_index == JITSVC_ALL_DEVICES || (size_t)device_index == i)
+            status = dev->ops->fence(dev, err);
+    }
+    return status;
+}
+
+static jitsvc_status check_size(const constant_spec *spec, size_t bytes, jitsvc_error *err)
+{
+    if (bytes == spec->bytes)
+        return JITSVC_OK;
+    strbuf type = {0};
+    constant_describe_type(spec, &type);
+    error_write(err, JITSVC_ERR_SHAPE, spec->at, "%zu bytes came for %s, expected %zu for a %s",
+                bytes, spec->name, spec->bytes, strbuf_text(&type));
+    strbuf_free(&type);
+    return JITSVC_ERR_SHAPE;
+}
+
+/* One of `from` and `to` is NULL. */
+static jitsvc_status move_constant(jitsvc_runtime *runtime, const char *name, const void *from,
+                                   void *to, size_t bytes, jitsvc_error *err)
+{
+    edition *e = edition_hold(runtime);
+    const constant_spec *spec = NULL;
+    jitsvc_status status = runtime_health(runtime, err);
+    if (status == JITSVC_OK)
+        status = registry_find_constant(e->plugins, name, NOWHERE, &spec, err);
+    if (status == JITSVC_OK)
+        status = check_size(spec, bytes, err);
+    if (status == JITSVC_OK && from)
+        engine_set_constant(runtime->engine, spec, from);
+    else if (status == JITSVC_OK)
+        engine_get_constant(runtime->engine, spec, to);
+    edition_release(e);
+    return status;
+}
+
+jitsvc_status jitsvc_constant_set(jitsvc_runtime *runtime, const char *name, const void *value,
+                                  size_t bytes, jitsvc_error *err)
+{
+    if (!runtime || !name || !value)
+        return API_NULL_ARGUMENT(err);
+    return move_constant(runtime, name, value, NULL, bytes, err);
+}
+
+jitsvc_status jitsvc_constant_get(jitsvc_runtime *runtime, const char *name, void *value,
+                                  size_t bytes, jitsvc_error *err)
+{
+    if (!runtime || !name || !value)
+        return API_NULL_ARGUMENT(err);
+    return move_constant(runtime, name, NULL, value, bytes, err);
+}

@@ -1,0 +1,191 @@
+#include "api/view.h"
+
+#include "api/arguments.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert((int)JITSVC_U8 == DT_U8 && (int)JITSVC_F32 == DT_F32 && (int)JITSVC_C64 == DT_C64 &&
+                   (int)JITSVC_C128 == DT_C128 && (int)JITSVC_MAX_RANK == LAYOUT_MAX_RANK,
+               "the public numbers are the runtime's own");
+
+jitsvc_buffer *buffer_at(const jitsvc_buffer *buffers, size_t index)
+{
+    return (jitsvc_buffer *)((char *)buffers + index * buffers->size);
+}
+
+jitsvc_status buffer_read(const jitsvc_buffer *given, jitsvc_buffer *out, jitsvc_error *err)
+{
+    jitsvc_status status = api_read_struct(given, "jitsvc_buffer", out, sizeof *out, err);
+    if (status != JITSVC_OK)
+        return status;
+    if ((unsigned)out->type > JITSVC_C128 || (unsigned)out->pixels > JITSVC_BGR ||
+        (unsigned)out->memory > JITSVC_DEVICE)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "type is %d, pixels %d and memory %d, expected constants of jitsvc.h",
+                         (int)out->type, (int)out->pixels, (int)out->memory);
+    if (out->pixels != JITSVC_ARRAY && out->type != JITSVC_ANY_TYPE &&
+        !(DTYPE_BIT(out->type) & DTYPES_IMAGE))
+        return error_set(err, JITSVC_ERR_SHAPE, "an image of %s, expected u8, u16 or f32",
+                         dtype_name((dtype)out->type));
+    return JITSVC_OK;
+}
+
+view view_dense(const layout *l, void *data)
+{
+    view v = {.layout = *l, .data = data, .dense = true};
+    uint64_t stride = dtype_bytes(l->type);
+    for (int i = l->rank - 1; i >= 0; i--) {
+        v.strides[i] = (int64_t)stride;
+        stride *= (uint64_t)l->shape[i];
+    }
+    return v;
+}
+
+static jitsvc_status read_layout(const jitsvc_buffer *from, layout *out, jitsvc_error *err)
+{
+    bool image = from->pixels != JITSVC_ARRAY;
+    *out = (layout){(dtype)from->type, image, from->rank, {0}};
+    if (from->type == JITSVC_ANY_TYPE)
+        return error_set(err, JITSVC_ERR_USAGE, "its type is not set");
+    if (image ? from->rank != 2 && from->rank != 3 : (unsigned)from->rank > JITSVC_MAX_RANK)
+        return error_set(err, JITSVC_ERR_SHAPE, "its rank is %d, expected %s", from->rank,
+                         image ? "3 (height, width, channels) or 2" : "0 to 8");
+    for (int i = 0; i < from->rank; i++) {
+        out->shape[i] = from->shape[i];
+        if (from->shape[i] < image || (image && from->shape[i] > INT_MAX))
+            return error_set(err, JITSVC_ERR_SHAPE, "shape[%d] is %" PRId64 ", expected %s", i,
+                             from->shape[i], image ? "1 to 2147483647" : "0 or more");
+    }
+    if (image && out->rank == 2)
+        out->shape[out->rank++] = 1;
+    if (layout_bytes(out) > SIZE_MAX / 4)
+        return error_set(err, JITSVC_ERR_LIMIT, "a %s is larger than any memory",
+                         layout_describe(out).text);
+    return JITSVC_OK;
+}
+
+/* The stride of a dimension of 1 means nothing, and NumPy and PyTorch leave anything there. */
+static void read_strides(const jitsvc_buffer *from, view *v)
+{
+    bool given = false, rows_dense = true;
+    for (int i = 0; i < from->rank; i++)
+        given = given || from->strides_bytes[i] != 0;
+    if (!given || layout_count(&v->layout) == 0)
+        return;
+    int64_t row_bytes = v->strides[0];
+    for (int i = 0; i < from->rank; i++) {
+        if (from->shape[i] == 1 || from->strides_bytes[i] == v->strides[i])
+            continue;
+        v->strides[i] = from->strides_bytes[i];
+        v->dense = false;
+        rows_dense = rows_dense && i == 0;
+    }
+    if (v->layout.is_image && rows_dense && v->strides[0] > row_bytes)
+        v->pitch_bytes = (size_t)v->strides[0];
+}
+
+jitsvc_status view_of_buffer(const jitsvc_buffer *from, view *out, jitsvc_error *err)
+{
+    layout l;
+    jitsvc_status status = read_layout(from, &l, err);
+    if (status != JITSVC_OK)
+        return status;
+    *out = view_dense(&l, from->data);
+    out->on_device = from->memory == JITSVC_DEVICE;
+    out->bgr = from->pixels == JITSVC_BGR && (l.shape[2] == 3 || l.shape[2] == 4);
+    read_strides(from, out);
+    if (out->on_device && !out->dense &&
+        (!out->pitch_bytes || ((uintptr_t)out->data | out->pitch_bytes) % dtype_bytes(l.type) != 0))
+        return error_set(err, JITSVC_ERR_UNSUPPORTED,
+                         "its strides cannot be used in device memory, expected a dense array or "
+                         "an image whose rows are whole samples apart");
+    return JITSVC_OK;
+}
+
+void buffer_describe(jitsvc_buffer *out, const layout *l, void *data)
+{
+    out->data = data;
+    out->type = (jitsvc_type)l->type;
+    out->pixels = !l->is_image ? JITSVC_ARRAY : out->pixels == JITSVC_BGR ? JITSVC_BGR : JITSVC_RGB;
+    out->rank = l->rank;
+    for (int i = 0; i < JITSVC_MAX_RANK; i++) {
+        out->shape[i] = i < l->rank ? l->shape[i] : 0;
+        out->strides_bytes[i] = 0;
+    }
+}
+
+void jitsvc_buffer_free(jitsvc_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    free(buffer->data);
+    buffer->data = NULL;
+}
+
+size_t view_span_bytes(const view *v)
+{
+    size_t bytes = layout_bytes(&v->layout), rows = (size_t)v->layout.shape[0];
+    return v->pitch_bytes ? (rows - 1) * v->pitch_bytes + bytes / rows : bytes;
+}
+
+/* Dimensions from `rank` on are dense in both views, and take `run_bytes` together. */
+typedef struct {
+    const view *to, *from;
+    int rank;
+    size_t run_bytes;
+} copy_plan;
+
+static void copy_along(const copy_plan *plan, int axis, char *to, const char *from)
+{
+    if (axis == plan->rank) {
+        memcpy(to, from, plan->run_bytes);
+        return;
+    }
+    for (int64_t i = 0; i < plan->to->layout.shape[axis]; i++)
+        copy_along(plan, axis + 1, to + i * plan->to->strides[axis],
+                   from + i * plan->from->strides[axis]);
+}
+
+void view_copy(const view *to, const view *from)
+{
+    const layout *l = to->layout.rank < from->layout.rank ? &to->layout : &from->layout;
+    copy_plan plan = {to, from, l->rank, dtype_bytes(l->type)};
+    while (plan.rank > 0 && to->strides[plan.rank - 1] == (int64_t)plan.run_bytes &&
+           from->strides[plan.rank - 1] == (int64_t)plan.run_bytes)
+        plan.run_bytes *= (size_t)l->shape[--plan.rank];
+    if (layout_count(l) > 0)
+        copy_along(&plan, 0, to->data, from->data);
+}
+
+jitsvc_status view_allocate(const layout *l, view *out, jitsvc_error *err)
+{
+    size_t bytes = layout_bytes(l);
+    *out = view_dense(l, malloc(bytes ? bytes : 1));
+    return out->data ? JITSVC_OK
+                     : error_set(err, JITSVC_ERR_MEMORY, "no host memory for a %s",
+                                 layout_describe(l).text);
+}
+
+jitsvc_status view_pack(const view *from, view *out, jitsvc_error *err)
+{
+    jitsvc_status status = view_allocate(&from->layout, out, err);
+    if (status == JITSVC_OK)
+        view_copy(out, from);
+    return status;
+}
+
+void view_swap_red_and_blue(const view *image)
+{
+    size_t sample_bytes = dtype_bytes(image->layout.type), bytes = layout_bytes(&image->layout);
+    for (size_t at = 0; at < bytes; at += (size_t)image->strides[1]) {
+        char *red = image->data + at, *blue = red + 2 * sample_bytes;
+        for (size_t i = 0; i < sample_bytes; i++) {
+            char kept = red[i];
+            red[i] = blue[i];
+            blue[i] = kept;
+        }
+    }
+}
