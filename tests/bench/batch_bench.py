@@ -69,7 +69,7 @@ class BatchBench(Bench):
     def growth(self) -> None:
         """Tiny files, so that the time is what each file costs whatever is in it."""
         counts = [int(n * self.options.scale) for n in (10_000, 100_000)]
-        runs = []
+        runs: list[process.Finished] = []
         for count in counts:
             inputs = self.scratch / f"tiny{count}"
             image = make_inputs(inputs, count, 16)
@@ -108,7 +108,8 @@ class BatchBench(Bench):
         """The smallest files of the other benchmarks, where the cost per file weighs most."""
         count, inputs = int(20_000 * self.options.scale), self.scratch / "small"
         image = make_inputs(inputs, count, 256)
-        kept, bare = [], []
+        kept: list[tuple[float, float]] = []
+        bare: list[tuple[float, float]] = []
         for turn in range(1 + 2 * self.options.repeats):
             journal = turn % 2 == 1
             run = self.timed(self.invert(inputs, "png", *[] if journal else ["--state=/dev/null"]))

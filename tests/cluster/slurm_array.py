@@ -80,12 +80,12 @@ def call(*command: object) -> str:
     ).stdout.strip()
 
 
-def wait_for(what: str, condition: Callable[[], object]) -> None:
+def wait_for(what: str, condition: Callable[[], object], pause: float = 0.05) -> None:
     deadline = time.monotonic() + 240
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited in vain for {what}")
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 @contextlib.contextmanager
@@ -158,7 +158,7 @@ def run_array() -> None:
     while meddling:
         wait_for("a task to get going", lambda: any(map(has_begun, meddling)))
         meddling.pop(next(filter(has_begun, meddling)))()
-    wait_for("the array to end", lambda: time.sleep(0.5) or not call("squeue", "--noheader"))
+    wait_for("the array to end", lambda: not call("squeue", "--noheader"), pause=0.5)
     for shard in range(SHARDS):
         facts = call("scontrol", "show", "job", f"{job}_{shard}").split()
         restarts = int(shard in (KILLED, TIMED_OUT))
