@@ -1,9 +1,11 @@
 /* Feeds the worker, takes its replies and watches its clock. */
 #include "batch/dispatch.h"
 
+#include "base/text.h"
 #include "base/threads.h"
 
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +36,13 @@ void dispatch_alone(dispatcher *d, size_t index)
 {
     d->round->inputs.items[index].state = ITEM_SUSPECT;
     *PUSH(NULL, d->alone, d->alone_count) = index;
+}
+
+void dispatch_with_room(dispatcher *d, input_item *item)
+{
+    item->state = ITEM_CROWDED;
+    item->needs_room = true;
+    d->crowded_count++;
 }
 
 static void refuse(dispatcher *d, const char *why)
@@ -94,7 +103,8 @@ static void feed(dispatcher *d)
     } else if (d->alone_count && !d->outstanding) {
         size_t index = d->alone[--d->alone_count];
         d->solo = &inputs->items[index];
-        send_item(d, index, true);
+        d->traced = !d->solo->needs_room;
+        send_item(d, index, d->traced);
     } else if (!d->solo) {
         for (; d->cursor < inputs->count && d->outstanding < WINDOW_ITEMS; d->cursor++)
             if (inputs->items[d->cursor].state == ITEM_PENDING)
@@ -108,7 +118,7 @@ static void take_result(dispatcher *d, reply head, const char *text)
     if (head.index >= r->inputs.count || r->inputs.items[head.index].state != ITEM_SENT)
         return;
     input_item *item = &r->inputs.items[head.index];
-    bool was_alone = d->solo || d->worker->board->lane_count == 1;
+    bool had_room = d->solo ? !d->traced : d->worker->board->lane_count == 1;
     d->outstanding--;
     d->solo = NULL;
     d->idle_deaths = 0;
@@ -118,9 +128,8 @@ static void take_result(dispatcher *d, reply head, const char *text)
     } else if (head.uncompiled && !r->counts.done) {
         item->state = ITEM_PENDING;
         dispatch_wind_up(d, BATCH_REFUSED, text);
-    } else if (head.status == JITSVC_ERR_MEMORY && !was_alone) {
-        item->state = ITEM_CROWDED;
-        d->crowded_count++;
+    } else if (head.status == JITSVC_ERR_MEMORY && !had_room) {
+        dispatch_with_room(d, item);
     } else {
         round_fail(r, item, text);
     }
@@ -130,8 +139,12 @@ static void take_ready(dispatcher *d, const char *devices)
 {
     supervisor *sup = d->round->sup;
     const char *asked = sup->options->devices;
-    if (!sup->device_named && (!asked || strcmp(asked, "auto") == 0))
+    digest now = hash_bytes(devices, strlen(devices));
+    if (sup->device_named && !digest_equal(now, sup->devices))
+        supervisor_say(sup, SAY_WARNING, "the devices have changed: now running on %s", devices);
+    else if (!sup->device_named && (!asked || text_same(asked, "auto")))
         supervisor_say(sup, SAY_NOTE, "running on %s", devices);
+    sup->devices = now;
     sup->device_named = d->ready = true;
 }
 
@@ -170,11 +183,10 @@ static void take_replies(dispatcher *d)
     }
 }
 
-/* A traced item that is writing is past its plugins, and may be waiting for an encoder to compile.
- */
+/* A traced item that is writing is past its plugins, and may be compiling an encoder. */
 static double time_limit(const dispatcher *d, lane_phase phase)
 {
-    bool trusted = phase == PHASE_COMPILING || (d->solo && phase >= PHASE_WRITING);
+    bool trusted = phase == PHASE_COMPILING || (d->solo && d->traced && phase >= PHASE_WRITING);
     return trusted ? fmax(d->limit_seconds, SETUP_SECONDS) : d->limit_seconds;
 }
 
@@ -208,7 +220,10 @@ static void dismiss_worker(dispatcher *d)
     take_replies(d);
     claim_sweep(&d->round->claim);
     d->begun = false;
-    if (!*d->cause && WIFSIGNALED(status))
+    d->killed = !*d->cause && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (d->killed)
+        snprintf(d->cause, sizeof d->cause, "was killed, perhaps for want of memory");
+    else if (!*d->cause && WIFSIGNALED(status))
         snprintf(d->cause, sizeof d->cause, "crashed (%s)", strsignal(WTERMSIG(status)));
     else if (!*d->cause)
         snprintf(d->cause, sizeof d->cause, "crashed (exit status %d)", WEXITSTATUS(status));

@@ -53,7 +53,7 @@ static void convict(dispatcher *d, input_item *item, lane_post *post)
 {
     static const char *const doing[] = {[PHASE_COMPILING] = "compiling for it",
                                         [PHASE_READING] = "reading it",
-                                        [PHASE_RUNNING] = "converting it",
+                                        [PHASE_RUNNING] = "processing it",
                                         [PHASE_WRITING] = "writing its output",
                                         [PHASE_RENAMING] = "renaming its output"};
     unsigned phase = post->phase;
@@ -105,7 +105,7 @@ static void settle_replacement(dispatcher *d, size_t index)
 void dispatch_inquest(dispatcher *d)
 {
     const input_list *inputs = &d->round->inputs;
-    const input_item *solo = d->solo;
+    bool solo = d->solo != NULL;
     size_t in_flight = 0;
     recall_items(d);
     for (size_t i = 0; i < board_lane_count(d->worker->board); i++) {
@@ -117,7 +117,9 @@ void dispatch_inquest(dispatcher *d)
         in_flight++;
         if (inputs->items[index].in_place && post->phase == PHASE_RENAMING)
             settle_replacement(d, index);
-        else if (&inputs->items[index] == solo)
+        else if (solo && d->traced && d->killed)
+            dispatch_with_room(d, &inputs->items[index]);
+        else if (solo)
             convict(d, &inputs->items[index], post);
         else
             dispatch_alone(d, index);

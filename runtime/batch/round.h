@@ -20,6 +20,7 @@ typedef struct {
     strbuf listed; /* --list */
     child worker;
     bool device_named, deviceless;
+    digest devices; /* of what the last worker said that it runs on */
     /* Set only in `watch`: whether the round in hand is already out of date. */
     bool (*outdated)(void *user);
     void *user;

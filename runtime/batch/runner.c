@@ -162,12 +162,12 @@ static jitsvc_status admit_page(runner *r, image_reader *reader, const image_pag
     uint64_t own_bytes = sum_of(peak_bytes, codec_bytes), host_bytes = on_host ? 0 : codec_bytes;
 
     start_clock(r, PHASE_WAITING);
-    threads_occupy(-1);
     if (!on_host)
         gate_enter(&shop->host_memory, host_bytes);
     gate_enter(own, own_bytes);
-    threads_occupy(+1);
+    threads_occupy(+1); /* only now: lanes that wait for a compile leave it their cores */
     jitsvc_status status = run_page(r, reader, page, index, request, err);
+    threads_occupy(-1);
     uint64_t fair_bytes = own->budget_bytes / shop->lane_count;
     lane_trim(r->lane, own_bytes > fair_bytes || status == JITSVC_ERR_MEMORY ? 0 : fair_bytes);
     gate_leave(own, own_bytes);

@@ -96,9 +96,7 @@ static bool take_item(worker *w, size_t number, const queued_item *item)
     wire_take(&m, &order, sizeof order);
     const char *path = wire_take_text(&m), *name = wire_take_text(&m), *line;
     jitsvc_error err;
-    threads_occupy(+1);
     jitsvc_status status = runner_take(w->runners[number], &order, path, name, &line, &err);
-    threads_occupy(-1);
     if (status == JITSVC_ERR_FAULT)
         fflush(stdout); /* what the kernel printed before it fell */
     lane_post *post = &w->shop.board->lanes[number];

@@ -150,7 +150,14 @@ class BatchBench(Bench):
             finally:
                 run.terminate()
         print("  after each save:", *(f"{delay:.3f}" for delay in delays[1:]), "s")
-        self.score("from saving a plugin to its output, s", statistics.median(delays[1:]), most=0.3)
+        has_gpu = (
+            "cuda:0"
+            in subprocess.run([command[0], "doctor"], capture_output=True, text=True).stdout
+        )
+        target = 0.3 if has_gpu and self.options.device != "cpu" else 0
+        self.score(
+            "from saving a plugin to its output, s", statistics.median(delays[1:]), 0, target
+        )
 
 
 def main() -> int:

@@ -132,10 +132,9 @@ def test_workers_that_die_never_make_in_place_apply_twice(cli):
             for worker in children(run.pid):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(worker, signal.SIGKILL)
-        assert run.returncode in (0, 1), run.log()
+        assert run.returncode == 0, run.log()
     for stem, image in images.items():
-        killed_twice = f"in/{stem}.tif: " in run.log()
-        assert np.array_equal(pixels(cli.dir / f"in/{stem}.tif"), image if killed_twice else ~image)
+        assert np.array_equal(pixels(cli.dir / f"in/{stem}.tif"), 255 - image)
 
 
 def test_an_edit_never_mixes_two_versions(cli, stuck):
