@@ -165,7 +165,7 @@ static jitsvc_status admit_page(runner *r, image_reader *reader, const image_pag
     if (!on_host)
         gate_enter(&shop->host_memory, host_bytes);
     gate_enter(own, own_bytes);
-    threads_occupy(+1); /* only now: lanes that wait for a compile leave it their cores */
+    threads_occupy(+1); /* only now: a lane that waits leaves its core to the others */
     jitsvc_status status = run_page(r, reader, page, index, request, err);
     threads_occupy(-1);
     uint64_t fair_bytes = own->budget_bytes / shop->lane_count;

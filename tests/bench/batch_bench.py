@@ -52,6 +52,10 @@ def check_outputs(folder: Path, count: int, image: np.ndarray) -> None:
         assert np.array_equal(Image.open(path), 255 - image), f"{path} is wrong"
 
 
+def identity(path: Path) -> int:
+    return path.stat().st_mtime_ns if path.exists() else 0
+
+
 class BatchBench(Bench):
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         super().__init__(options, scratch, POOL)
@@ -138,14 +142,14 @@ class BatchBench(Bench):
         with subprocess.Popen([*command, "--quiet"], env=env) as run:
             try:
                 for level in range(9):
+                    before = identity(output)
                     start = time.perf_counter()
                     (folder / "paint.cu").write_text(PAINT.format(level))
-                    while not output.exists():
+                    while identity(output) == before:
                         assert time.perf_counter() < start + 60, "no output came"
                         time.sleep(0.002)
                     delays.append(time.perf_counter() - start)
-                    assert (tifffile.imread(output)[..., 0] == level).all()
-                    output.unlink()
+                    assert (tifffile.imread(output)[..., 0] == level).all(), "wrong pixels"
                     time.sleep(0.15)
             finally:
                 run.terminate()
