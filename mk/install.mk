@@ -1,0 +1,92 @@
+# Installing and packaging. Paths are quoted for the shell, so they may hold spaces.
+.PHONY: install uninstall dist deb test-package check-prefix
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+PACKAGES += git dpkg-dev
+
+RELEASE := $(shell sed -n 's/^.define JITSVC_VERSION "\(.*\)"/\1/p' include/jitsvc.h)
+PLUGIN_DIR = $(DATADIR)/jitsvc/plugins
+DOC_DIR = $(DATADIR)/doc/jitsvc
+PLUGIN_FILES = $(patsubst plugins/%,%,$(shell find plugins -type f))
+DOC_FILES = README.md $(filter-out docs/jitsvc.%,$(shell find docs -type f)) \
+	$(shell find configs -maxdepth 2 -type f -not -name '*.pyc')
+
+# A program that links the static library finds the shipped plugins by their installed path. The
+# stamp changes with that path, and only then.
+SHIPPED_OBJECT := $(BUILD)/obj/runtime/plugin/shipped.o
+$(SHIPPED_OBJECT): PROJECT_CPPFLAGS += -DJITSVC_SHIPPED_DIR='"$(PLUGIN_DIR)"'
+$(SHIPPED_OBJECT): $(BUILD)/obj/shipped-dir
+$(BUILD)/obj/shipped-dir: check-prefix
+	@mkdir -p $(@D)
+	@echo '$(PLUGIN_DIR)' | cmp -s - $@ || echo '$(PLUGIN_DIR)' >$@
+
+check-prefix:
+	@case '$(PREFIX)/' in /*) ;; *) \
+		echo "PREFIX is '$(PREFIX)', expected an absolute path" >&2; exit 1 ;; esac
+
+space := $() $()
+pc_path = $(subst $(space),\$(space),$(1))
+define PKG_CONFIG_FILE
+prefix=$(call pc_path,$(PREFIX))
+libdir=$(call pc_path,$(LIBDIR))
+includedir=$(call pc_path,$(INCLUDEDIR))
+plugindir=$(call pc_path,$(PLUGIN_DIR))
+
+Name: jitsvc
+Description: Runs CUDA plugins on images and arrays, on GPUs or the CPU
+Version: $(RELEASE)
+Cflags: -I$${includedir}
+Libs: -L$${libdir} -ljitsvc
+Libs.private: $(LIBS) -pthread
+endef
+
+# $(call install_tree,FROM,FILES,TO)
+install_tree = for f in $(2); do install -D -m 644 "$(1)/$$f" '$(DESTDIR)$(3)'/"$$f" || exit; done
+# The system's list of libraries is root's to update, and a staged tree is not on it.
+REFRESH_LOADER = [ -n '$(DESTDIR)' ] || [ "$$(id -u)" != 0 ] || ldconfig || true
+
+install: export JITSVC_PC = $(PKG_CONFIG_FILE)
+install: all library
+	install -D -m 755 $(BUILD)/jitsvc '$(DESTDIR)$(BINDIR)/jitsvc'
+	install -D -m 644 include/jitsvc.h '$(DESTDIR)$(INCLUDEDIR)/jitsvc.h'
+	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' $(BUILD)/libjitsvc.a $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libjitsvc.so'
+	printf '%s\n' "$$JITSVC_PC" | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/jitsvc.pc'
+	install -D -m 644 docs/jitsvc.1 '$(DESTDIR)$(DATADIR)/man/man1/jitsvc.1'
+	install -D -m 644 docs/jitsvc.bash '$(DESTDIR)$(DATADIR)/bash-completion/completions/jitsvc'
+	@$(call install_tree,plugins,$(PLUGIN_FILES),$(PLUGIN_DIR))
+	@$(call install_tree,.,$(DOC_FILES),$(DOC_DIR))
+	@$(REFRESH_LOADER)
+	@echo 'Installed jitsvc $(RELEASE) under $(DESTDIR)$(PREFIX).'
+
+# Only what was installed goes: plugins that someone added beside the shipped ones stay.
+uninstall:
+	rm -f '$(DESTDIR)$(BINDIR)/jitsvc' '$(DESTDIR)$(INCLUDEDIR)/jitsvc.h' \
+		$(foreach f,libjitsvc.a libjitsvc.so $(SONAME) pkgconfig/jitsvc.pc,'$(DESTDIR)$(LIBDIR)/$(f)') \
+		$(foreach f,man/man1/jitsvc.1 bash-completion/completions/jitsvc,'$(DESTDIR)$(DATADIR)/$(f)')
+	@for f in $(PLUGIN_FILES); do rm -f '$(DESTDIR)$(PLUGIN_DIR)'/"$$f"; done
+	@for f in $(DOC_FILES); do rm -f '$(DESTDIR)$(DOC_DIR)'/"$$f"; done
+	@for d in '$(DESTDIR)$(DATADIR)/jitsvc' '$(DESTDIR)$(DOC_DIR)'; do \
+		[ ! -d "$$d" ] || find "$$d" -type d -empty -delete; done
+	@$(REFRESH_LOADER)
+
+dist:
+	@mkdir -p $(BUILD)
+	@git diff --quiet HEAD || echo 'dist: changes that are not committed are left out' >&2
+	git archive --prefix=jitsvc-$(RELEASE)/ -o $(BUILD)/jitsvc-$(RELEASE).tar.gz HEAD
+
+DEB_TREE = $(abspath $(BUILD))/deb/debian/jitsvc
+DEB_MAINTAINER ?= jitsvc <jitsvc@localhost>
+
+deb:
+	rm -rf '$(BUILD)/deb'
+	$(MAKE) install DESTDIR='$(DEB_TREE)' PREFIX=/usr \
+		LIBDIR=/usr/lib/"$$(dpkg-architecture -qDEB_HOST_MULTIARCH)"
+	sh mk/deb.sh '$(DEB_TREE)' $(RELEASE) '$(DEB_MAINTAINER)' '$(abspath $(BUILD))'
+
+test-package: | $(AFTER_SETUP)
+	+PYTHON='$(PYTHON)' sh tests/package/run.sh
