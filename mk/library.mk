@@ -23,7 +23,7 @@ $(BUILD)/libjitsvc.so: $(BUILD)/$(SONAME)
 library: $(BUILD)/libjitsvc.a $(BUILD)/libjitsvc.so
 all: library
 
-WITH_LIBRARY = -L$(BUILD) -ljitsvc -Wl,-rpath,'$$ORIGIN/..' -ldl -lm
+WITH_LIBRARY = -L$(BUILD) -ljitsvc -Wl,-rpath,'$$ORIGIN/..'
 EXAMPLES := $(patsubst docs/examples/%.c,$(BUILD)/examples/%,$(wildcard docs/examples/*.c))
 
 $(BUILD)/examples/%: docs/examples/%.c $(BUILD)/libjitsvc.so
@@ -41,7 +41,7 @@ test-threads:
 # It times the shared library, and takes only the driver's declarations from the runtime.
 $(BUILD)/bench/api_overhead: $(BUILD)/obj/tests/bench/api_overhead.o $(BUILD)/libjitsvc.so $(RUNTIME)
 	@mkdir -p $(@D)
-	$(LINK) $< $(WITH_LIBRARY) $(RUNTIME) -o $@
+	$(LINK) $< $(WITH_LIBRARY) $(RUNTIME) $(LIBS) -o $@
 
 BENCHES += bench-api
 bench-programs: $(BUILD)/bench/api_overhead

@@ -2,6 +2,7 @@
 """Runs a command with the stand-in driver in place of NVIDIA's: standin.py COMMAND..."""
 
 import contextlib
+import hashlib
 import os
 import re
 import subprocess
@@ -17,6 +18,12 @@ def link(path: Path, target: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError):
         path.symlink_to(target)
+
+
+def translator_version() -> str:
+    """Translations are kept between runs, but not across a change to what makes them."""
+    files = [*HERE.glob("*.py"), *HERE.glob("*.cuh"), *HERE.glob("../../include/jitsvc/cpu/*")]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
 
 
 def environment() -> dict[str, str]:
@@ -39,6 +46,7 @@ def environment() -> dict[str, str]:
         "LD_LIBRARY_PATH": f"{LIBRARIES}:{os.environ.get('LD_LIBRARY_PATH', LIBRARIES)}",
         "STANDIN_LINKER": str(linker),
         "STANDIN_MODULES": f"{os.environ.get('JITSVC_CACHE_DIR', BUILD / 'test-cache')}-standin",
+        "STANDIN_TRANSLATION": f"{translator_version()}.so",
         "STANDIN_PYTHON": sys.executable,
         "STANDIN_TRANSLATOR": str(HERE / "translate.py"),
     }
