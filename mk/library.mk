@@ -33,10 +33,12 @@ $(BUILD)/examples/%: docs/examples/%.c $(BUILD)/libjitsvc.so
 examples: $(EXAMPLES)
 test-programs: examples
 
+# Older ThreadSanitizers cannot start under the address randomisation of newer kernels.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
 test-threads:
-	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
-		$(BUILD)/tsan/jitsvc $(BUILD)/tsan/tests/test_api_threads
-	$(TEST_ENV) setarch -R $(BUILD)/tsan/tests/test_api_threads '*on_cpu'
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread $(BUILD)/tsan/jitsvc $(BUILD)/tsan/tests/test_api_threads
+	$(TEST_ENV) $(FIXED_ADDRESSES) $(BUILD)/tsan/tests/test_api_threads '*on_cpu'
 
 # It times the shared library, and takes only the driver's declarations from the runtime.
 $(BUILD)/bench/api_overhead: $(BUILD)/obj/tests/bench/api_overhead.o $(BUILD)/libjitsvc.so $(RUNTIME)

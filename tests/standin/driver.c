@@ -442,7 +442,8 @@ static int cubin_arch(const Elf64_Ehdr *header)
 /* Gives the shared object that does what the code would. */
 static bool translate(const void *code, strbuf *out)
 {
-    char *ptx = module_path(code, "ptx"), *library = module_path(code, getenv("STANDIN_TRANSLATION"));
+    char *ptx = module_path(code, "ptx"),
+         *library = module_path(code, getenv("STANDIN_TRANSLATION"));
     if (!is_cubin(code) && strstr(code, ".version"))
         file_write(ptx, code, code_bytes(code), NULL);
     char *argv[] = {getenv("STANDIN_PYTHON"), getenv("STANDIN_TRANSLATOR"), ptx, library, NULL};

@@ -273,6 +273,7 @@ static void a_pipeline_file_brings_its_plugins_and_its_table(void **state)
     assert_ok(jitsvc_pipeline_run(pipeline, &job, &err), err);
     assert_true(sum[1] == 10 && outs[1].rank == 0 && *(float *)outs[1].data == 4);
     assert_false(file_exists(scratch_path("unused.npy")));
+    assert_ok(jitsvc_pipeline_set(pipeline, "constants.lift=8, 0", &err), err);
     jitsvc_buffer_free(&outs[1]);
     jitsvc_pipeline_close(pipeline);
     jitsvc_runtime_close(runtime);

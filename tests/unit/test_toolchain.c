@@ -21,6 +21,7 @@ static toolchain *tools_of(void **state)
     toolchain **tools = *state;
     if (!*tools && toolchain_open(tools == &cpu ? BACKEND_CPU : BACKEND_CUDA, 80, tools, &err)) {
         assert_ptr_equal(tools, &cuda);
+        assert_null(getenv("JITSVC_REQUIRE_NVRTC"));
         skip_without_gpu();
         abort();
     }

@@ -43,6 +43,10 @@ typedef struct {
     int fd; /* the loader knows a library by its path, so this stays taken while it is loaded */
 } cpu_module;
 
+/* The loader has a lock of its own, but ThreadSanitizer cannot see it, and would take a module that
+ * lands where another was for a race with it. */
+static pthread_mutex_t loader_lock = PTHREAD_MUTEX_INITIALIZER;
+
 static jitsvc_status cpu_health(device *dev, jitsvc_error *err)
 {
     cpu_device *cpu = (cpu_device *)dev;
@@ -237,8 +241,10 @@ static void cpu_unload(device *dev, device_module *module)
     cpu_module *m = (cpu_module *)module;
     if (!m)
         return;
+    pthread_mutex_lock(&loader_lock);
     if (m->library)
         dlclose(m->library);
+    pthread_mutex_unlock(&loader_lock);
     if (m->fd >= 0)
         close(m->fd);
     free(m);
@@ -273,8 +279,10 @@ static jitsvc_status cpu_load(device *dev, const void *code, size_t bytes, devic
     m->fd = memfd_create("jitsvc-module", MFD_CLOEXEC);
     status = m->fd < 0 ? error_errno(err, "cannot make a file in memory for compiled code")
                        : fd_write_at(m->fd, "compiled code", code, bytes, 0, err);
+    pthread_mutex_lock(&loader_lock);
     if (status == JITSVC_OK)
         m->library = open_library(&m->fd);
+    pthread_mutex_unlock(&loader_lock);
     if (status == JITSVC_OK && !m->library)
         status = error_set(err, JITSVC_ERR_DEVICE, "cannot load compiled code: %s",
                            m->fd < 0 ? "too many open files" : dlerror());
