@@ -24,7 +24,7 @@ RUNTIME := $(BUILD)/obj/runtime.a
 
 .PHONY: all setup clean
 .DELETE_ON_ERROR:
-.SECONDARY:
+.PRECIOUS: $(BUILD)/obj/%.o
 all: $(BUILD)/jitsvc
 
 # In `make -j setup test`, nothing compiles before the packages are there.
