@@ -3,12 +3,9 @@
 #include "base/memory.h"
 #include "image/bytes.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-
-#if TIFFLIB_VERSION < 20221213
-#error "libtiff 4.5 or later is needed: before it, error handlers are shared with the host program"
-#endif
 
 static tmsize_t on_read(thandle_t user, void *data, tmsize_t wanted)
 {
@@ -95,6 +92,8 @@ static int on_warning(TIFF *tiff, void *user, const char *module, const char *fo
     return 1;
 }
 
+#if TIFFLIB_VERSION >= 20221213 /* 4.5 */
+
 static bool open_handle(tiff_handle *handle, const char *mode)
 {
     TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
@@ -107,6 +106,89 @@ static bool open_handle(tiff_handle *handle, const char *mode)
     TIFFOpenOptionsFree(options);
     return handle->tiff != NULL;
 }
+
+static void forget_handle(tiff_handle *handle)
+{
+    (void)handle;
+}
+
+#else
+
+/* Before 4.5 the handlers are the whole process's. These take the messages of the handles listed
+ * here, and pass on those of the host program to the handlers that it had. */
+static struct {
+    pthread_mutex_t lock;
+    tiff_handle *open;
+    bool installed;
+    TIFFErrorHandler plain[2]; /* for errors, and for warnings */
+    TIFFErrorHandlerExt with_handle[2];
+} shared = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static tiff_handle **link_to(const void *handle)
+{
+    tiff_handle **link = &shared.open;
+    while (*link && *link != handle)
+        link = &(*link)->next_open;
+    return link;
+}
+
+static void route(bool warning, thandle_t user, const char *module, const char *format,
+                  va_list args)
+{
+    pthread_mutex_lock(&shared.lock);
+    bool ours = *link_to(user) != NULL;
+    pthread_mutex_unlock(&shared.lock);
+    va_list again;
+    va_copy(again, args);
+    if (ours)
+        (warning ? on_warning : on_error)(NULL, user, module, format, args);
+    else if (shared.plain[warning])
+        shared.plain[warning](module, format, args);
+    if (!ours && shared.with_handle[warning])
+        shared.with_handle[warning](user, module, format, again);
+    va_end(again);
+}
+
+static void route_error(thandle_t user, const char *module, const char *format, va_list args)
+{
+    route(false, user, module, format, args);
+}
+
+static void route_warning(thandle_t user, const char *module, const char *format, va_list args)
+{
+    route(true, user, module, format, args);
+}
+
+static void forget_handle(tiff_handle *handle)
+{
+    pthread_mutex_lock(&shared.lock);
+    tiff_handle **link = link_to(handle);
+    if (*link)
+        *link = handle->next_open;
+    pthread_mutex_unlock(&shared.lock);
+}
+
+static bool open_handle(tiff_handle *handle, const char *mode)
+{
+    pthread_mutex_lock(&shared.lock);
+    if (!shared.installed) {
+        shared.plain[0] = TIFFSetErrorHandler(NULL);
+        shared.plain[1] = TIFFSetWarningHandler(NULL);
+        shared.with_handle[0] = TIFFSetErrorHandlerExt(route_error);
+        shared.with_handle[1] = TIFFSetWarningHandlerExt(route_warning);
+        shared.installed = true;
+    }
+    handle->next_open = shared.open;
+    shared.open = handle;
+    pthread_mutex_unlock(&shared.lock);
+    handle->tiff = TIFFClientOpen("libtiff", mode, handle, on_read, on_write, on_seek, on_close,
+                                  on_size, NULL, NULL);
+    if (!handle->tiff)
+        forget_handle(handle);
+    return handle->tiff != NULL;
+}
+
+#endif
 
 bool tiff_handle_read(tiff_handle *handle, byte_source *source, uint64_t offset)
 {
@@ -124,7 +206,9 @@ bool tiff_handle_write(tiff_handle *handle)
 void tiff_handle_close(tiff_handle *handle)
 {
     handle->sink = NULL;
-    if (handle->tiff)
+    if (handle->tiff) {
         TIFFCleanup(handle->tiff);
+        forget_handle(handle);
+    }
     handle->tiff = NULL;
 }

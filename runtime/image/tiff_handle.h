@@ -7,10 +7,11 @@
 #include <tiffio.h>
 
 /* Must not move while it is open. */
-typedef struct {
+typedef struct tiff_handle {
     TIFF *tiff;
-    char error[256];   /* the first since it was last emptied */
-    char warning[256]; /* likewise; only those that put pixels in doubt */
+    struct tiff_handle *next_open; /* only with libtiff before 4.5 */
+    char error[256];               /* the first since it was last emptied */
+    char warning[256];             /* likewise; only those that put pixels in doubt */
 
     uint64_t position;
     byte_source *source;
