@@ -1,4 +1,5 @@
 /* The device encoder against libpng and libtiff. An argument picks tests by a wildcard pattern. */
+#include "backend/toolchain.h"
 #include "base/memory.h"
 #include "codec/job.cuh"
 #include "support/check.h"
@@ -305,6 +306,29 @@ static void a_page_past_4_gb_decodes_exactly(void **state)
     rig_close(&rig);
 }
 
+/* The host's compiler accepts more than NVRTC does, and this needs no GPU. */
+static void nvrtc_compiles_the_kernels(void **state)
+{
+    (void)state;
+    jitsvc_error err;
+    toolchain *tools = NULL;
+    if (toolchain_open(BACKEND_CUDA, 75, &tools, &err) != JITSVC_OK)
+        skip_without_gpu();
+    strbuf object = {0}, cubin = {0};
+    unit_source unit = {.main = *embedded_find(codec_device_code.source)};
+    link_desc link = {.objects = &object,
+                      .object_count = 1,
+                      .kernels = codec_device_code.kernels,
+                      .kernel_count = codec_device_code.kernel_count};
+    assert_ok(tools->ops->compile(tools, &unit, &object, &err), err);
+    assert_ok(tools->ops->link(tools, &link, &cubin, NULL, &err), err);
+    for (size_t i = 0; i < link.kernel_count; i++)
+        assert_non_null(memmem(cubin.data, cubin.size, link.kernels[i], strlen(link.kernels[i])));
+    strbuf_free(&object);
+    strbuf_free(&cubin);
+    tools->ops->close(tools);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -316,6 +340,7 @@ int main(int argc, char **argv)
         ON_EACH_DEVICE(pages_of_many_rounds_decode_exactly),
         cmocka_unit_test_prestate(large_pictures_decode_exactly, "cuda"),
         cmocka_unit_test_prestate(a_page_past_4_gb_decodes_exactly, "cuda"),
+        cmocka_unit_test(nvrtc_compiles_the_kernels),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
