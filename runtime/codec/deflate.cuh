@@ -42,6 +42,8 @@ class bit_writer
  * data truly repeats, however compressible it is otherwise. Lives in shared memory. */
 struct phrase_census {
     static constexpr u32 PHRASE_BITS = 40, SAMPLE_BITS = 3, HASH_BITS = 15;
+    /* About as many segments of a large page take part. */
+    static constexpr u32 SEGMENTS = 96;
     u32 seen[(1 << HASH_BITS) / 32];
     u32 phrases, clashes;
 
@@ -53,8 +55,7 @@ struct phrase_census {
             phrases = clashes = 0;
     }
 
-    /* Surveys the thread's tokens, and returns how many bits they take. */
-    __device__ u32 measure(const span_tokens &tokens, const bit_string *codes)
+    __device__ void survey(const span_tokens &tokens, const bit_string *codes)
     {
         u32 length = 0, own_phrases = 0, own_clashes = 0;
         u64 recent = 0;
@@ -72,7 +73,6 @@ struct phrase_census {
         });
         atomicAdd(&phrases, own_phrases);
         atomicAdd(&clashes, own_clashes);
-        return length;
     }
 
     /* Less the clashes that so many different phrases have by chance. */
@@ -94,12 +94,8 @@ struct adler_terms {
 #pragma unroll 4
         for (u32 w = 0; w < SPAN_WORDS; w++) {
             u32 word = all.words[threadIdx.x][w];
-#pragma unroll
-            for (u32 i = 0; i < 4; i++) {
-                u32 byte = word >> 8 * i & 0xff;
-                sum += byte;
-                by_place += byte * (4 * w + i);
-            }
+            sum = __dp4a(word, 0x01010101u, sum);
+            by_place = __dp4a(word, 0x03020100u + 0x04040404u * w, by_place);
         }
         /* The added modulus keeps the differences positive. */
         u32 to_end = (u32)((seg.strip_bytes - seg.offset) % ADLER_MODULUS) + ADLER_MODULUS -
@@ -125,7 +121,7 @@ __device__ inline void put_stored_size(u32 *words, u32 offset, u32 bytes)
 }
 
 /* These two return how many bytes they wrote. */
-__device__ inline u32 write_stored(u32 *words, const segment &seg, const span_tokens &tokens)
+__device__ inline u32 write_stored(u32 *words, const segment &seg, span_tokens &tokens)
 {
     clear_words(words, STORED_HEADER_BYTES + seg.bytes);
     if (threadIdx.x == 0) {
@@ -133,14 +129,16 @@ __device__ inline u32 write_stored(u32 *words, const segment &seg, const span_to
         put_stored_size(words, 1, seg.bytes);
     }
     bit_writer out(words, 8 * (STORED_HEADER_BYTES + threadIdx.x * SPAN_BYTES));
-    for (u32 i = 0; i < tokens.size; i++)
-        out.put({tokens.bytes[i], 8});
+    tokens.restore();
+    tokens.each([&](u32 byte) { out.put({byte, 8}); });
     return STORED_HEADER_BYTES + seg.bytes;
 }
 
-__device__ inline u32 write_block(u32 *words, const segment &seg, const span_tokens &tokens,
-                                  const block_codes &codes, bit_string header_part, u32 token_bits)
+__device__ inline u32 write_block(u32 *words, const segment &seg, span_tokens &tokens,
+                                  const block_codes &codes, bit_string header_part)
 {
+    u32 token_bits = 0;
+    tokens.each([&](u32 token) { token_bits += codes.of_token[token].length; });
     running_sum header = block_sum<DEFLATE_THREADS>(header_part.length);
     running_sum body = block_sum<DEFLATE_THREADS>(token_bits);
     bit_string end = codes.of_symbol[END_OF_BLOCK];
@@ -175,11 +173,12 @@ __device__ inline void deflate_segment(const encode_job &job)
 
     filter_segment(job, seg, filtered);
     adler.add(seg, filtered);
-    const span_tokens tokens(filtered, seg, job.pixel_bytes);
+    span_tokens tokens(filtered, seg, job.pixel_bytes);
     codes.fit(tokens, job.pixel_bytes);
     bit_string header_part = codes.header_part(seg.closes_stream(), job.pixel_bytes);
-    u32 token_bits = census.measure(tokens, codes.of_token);
-    u32 bytes = write_block((u32 *)slot_data(job), seg, tokens, codes, header_part, token_bits);
+    if (blockIdx.x % (gridDim.x / phrase_census::SEGMENTS + 1) == 0)
+        census.survey(tokens, codes.of_token);
+    u32 bytes = write_block((u32 *)slot_data(job), seg, tokens, codes, header_part);
 
     if (threadIdx.x == 0) {
         segment_record record = {

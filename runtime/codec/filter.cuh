@@ -1,5 +1,6 @@
 /* From samples to the bytes that deflate sees: PNG's row filters, or TIFF's predictor. */
 #pragma once
+#include "codec/predict.cuh"
 #include "codec/segment.cuh"
 
 namespace jitsvc::codec
@@ -13,37 +14,31 @@ struct spans {
     u32 words[DEFLATE_THREADS][SPAN_WORDS + 1];
 };
 
-enum png_filter : u32 { NONE, SUB, UP, AVERAGE, PAETH, FILTER_COUNT };
-
 /* Short rows share a choice of filter, in bands of at least this many bytes. */
 constexpr u32 BAND_BYTES = 512, MAX_BANDS = SEGMENT_BYTES / BAND_BYTES + 2;
-/* About as many bytes of a band are tried with each filter. */
-constexpr u32 TRIAL_BYTES = 512;
+/* About as many words of a band are tried with each filter. */
+constexpr u32 TRIAL_WORDS = 128;
 
 struct neighbours {
-    int here, left, above, corner;
+    u32 here, left, above, corner;
 
-    /* Byte `x` of row `y`, counted with the high byte of a sample first as PNG has it. */
-    __device__ neighbours(const encode_job &job, u64 y, u32 x, bool inside = true)
+    /* From byte `x` of row `y` on, with the high byte of a sample first as PNG has it. Only the
+     * first byte is right in a row's first pixel, and none past the row's end. */
+    __device__ neighbours(const encode_job &job, u64 y, u32 x)
     {
-        const u8 *at = job.samples + y * job.row_bytes + (x ^ (job.sample_bytes - 1));
-        bool has_left = inside && x >= job.pixel_bytes;
-        here = inside ? *at : 0;
-        left = has_left ? *(at - job.pixel_bytes) : 0;
-        above = inside && y ? *(at - job.row_bytes) : 0;
-        corner = has_left && y ? *(at - job.row_bytes - job.pixel_bytes) : 0;
+        u32 into_sample = x & (job.sample_bytes - 1);
+        u32 order = job.sample_bytes == 1 ? 0x3210 : into_sample ? 0x5230 : 0x2301;
+        const u8 *at = job.samples + y * job.row_bytes + (x - into_sample);
+        bool has_left = x >= job.pixel_bytes;
+        here = load_word(at, order);
+        left = has_left ? load_word(at - job.pixel_bytes, order) : 0;
+        above = y ? load_word(at - job.row_bytes, order) : 0;
+        corner = has_left && y ? load_word(at - job.row_bytes - job.pixel_bytes, order) : 0;
     }
 
-    __device__ u8 residual(u32 filter) const
+    __device__ u32 residuals(u32 filter) const
     {
-        int off_left = abs(above - corner), off_above = abs(left - corner);
-        int off_corner = abs(left + above - 2 * corner);
-        int guess = off_above <= off_corner ? above : corner;
-        guess = off_left <= min(off_above, off_corner) ? left : guess;
-        guess = filter == AVERAGE ? (left + above) >> 1 : guess;
-        guess = filter == UP ? above : guess;
-        guess = filter == SUB ? left : guess;
-        return (u8)(filter == NONE ? here : here - guess);
+        return __vsub4(here, predict(filter, left, above, corner));
     }
 };
 
@@ -51,16 +46,19 @@ struct neighbours {
  * that two segments share gets the same answer in both. */
 __device__ inline u32 choose_filter(const encode_job &job, u64 first_row, u32 rows)
 {
-    u32 bytes = rows * job.row_bytes;
+    constexpr u32 signs = 0x80808080;
+    u32 row_words = (job.row_bytes + 3) / 4, words = rows * row_words;
     /* No factor in common with any pixel's size, so that every channel has its say. */
-    u32 step = (bytes / TRIAL_BYTES + 1) / 6 * 6 + 1;
+    u32 step = (words / TRIAL_WORDS + 1) / 6 * 6 + 1;
     u32 costs[FILTER_COUNT] = {};
-#pragma unroll 4
-    for (u32 i = threadIdx.x % WARP * step; i < bytes; i += WARP * step) {
-        neighbours near(job, first_row + i / job.row_bytes, i % job.row_bytes);
+#pragma unroll 2
+    for (u32 i = threadIdx.x % WARP * step; i < words; i += WARP * step) {
+        u32 x = i % row_words * 4,
+            inside = __funnelshift_lc(~0u, 0, 8 * min(job.row_bytes - x, 4u));
+        neighbours near(job, first_row + i / row_words, x);
 #pragma unroll
         for (u32 filter = 0; filter < FILTER_COUNT; filter++)
-            costs[filter] += abs((int)(signed char)near.residual(filter));
+            costs[filter] += __vsadu4((near.residuals(filter) & inside) ^ signs, signs);
     }
     u32 best = 0, best_cost = ~0u;
 #pragma unroll
@@ -77,24 +75,32 @@ __device__ inline u32 choose_filter(const encode_job &job, u64 first_row, u32 ro
     return best;
 }
 
-/* Fills `out` with byte_at(row, column, inside), where rows count from the segment's first.
- * Neighbouring threads take neighbouring words, so that their loads coalesce. */
-template <class ByteAt>
-__device__ void fill_spans(const segment &seg, spans &out, ByteAt byte_at)
+/* Fills `out` from word_at(row, column), where rows count from the segment's first. All four of its
+ * bytes must be right inside a row from column `edge` on, and elsewhere the first. Neighbouring
+ * threads take neighbouring words, so that their loads coalesce. */
+template <class WordAt>
+__device__ void fill_spans(const segment &seg, u32 edge, spans &out, WordAt word_at)
 {
-    u32 first_column = (u32)(seg.offset % seg.stride);
-#pragma unroll 2
-    for (u32 w = threadIdx.x; w < SEGMENT_BYTES / 4; w += DEFLATE_THREADS) {
-        u32 row = (first_column + 4 * w) / seg.stride, column = (first_column + 4 * w) % seg.stride;
+    constexpr u32 step = 4 * DEFLATE_THREADS;
+    u32 start = (u32)(seg.offset % seg.stride) + 4 * threadIdx.x;
+    u32 row = start / seg.stride, column = start % seg.stride;
+    for (u32 at = 4 * threadIdx.x; at < SEGMENT_BYTES; at += step) {
         u32 word = 0;
-#pragma unroll
-        for (u32 i = 0; i < 4; i++) {
-            word |= (u32)byte_at(row, column, 4 * w + i < seg.bytes) << 8 * i;
-            bool wraps = ++column == seg.stride;
-            row += wraps;
-            column = wraps ? 0 : column;
+        if (column >= edge && column + 4 <= seg.stride && at + 4 <= seg.bytes) {
+            word = word_at(row, column);
+        } else {
+#pragma unroll 1
+            for (u32 i = 0, y = row, x = column; i < 4 && at + i < seg.bytes; i++) {
+                word |= (word_at(y, x) & 0xff) << 8 * i;
+                if (++x == seg.stride)
+                    x = 0, y++;
+            }
         }
-        out.words[w / SPAN_WORDS][w % SPAN_WORDS] = word;
+        out.words[at / SPAN_BYTES][at % SPAN_BYTES / 4] = word;
+        row += step / seg.stride;
+        column += step % seg.stride;
+        if (column >= seg.stride)
+            column -= seg.stride, row++;
     }
 }
 
@@ -116,24 +122,21 @@ __device__ inline void filter_png(const encode_job &job, const segment &seg, spa
     __syncthreads();
 
     u32 rows_into_band = (u32)(first_row - (first_band << band_shift));
-    fill_spans(seg, out, [&](u32 row, u32 column, bool inside) {
-        u8 filter = inside ? filters[(rows_into_band + row) >> band_shift] : (u8)NONE;
-        neighbours near(job, first_row + row, column - 1, inside && column > 0);
-        return column == 0 ? filter : near.residual(filter);
+    fill_spans(seg, 1 + job.pixel_bytes, out, [&](u32 row, u32 column) {
+        u32 filter = filters[(rows_into_band + row) >> band_shift];
+        return column ? neighbours(job, first_row + row, column - 1).residuals(filter) : filter;
     });
 }
 
-template <class Sample>
-__device__ void predict_tiff(const encode_job &job, const segment &seg, spans &out)
+__device__ inline void predict_tiff(const encode_job &job, const segment &seg, spans &out)
 {
     const u8 *first_row = job.samples + (seg.strip_row + seg.offset / seg.stride) * job.row_bytes;
-    fill_spans(seg, out, [&](u32 row, u32 column, bool inside) {
-        u32 part = column % sizeof(Sample);
-        const u8 *at = first_row + (u64)row * job.row_bytes + (column - part);
-        u32 here = inside ? *(const Sample *)at : 0;
-        u32 left =
-            inside && column >= job.pixel_bytes ? *(const Sample *)(at - job.pixel_bytes) : 0;
-        return (u8)((here - left) >> 8 * part);
+    fill_spans(seg, job.pixel_bytes, out, [&](u32 row, u32 column) {
+        u32 into_sample = column & (job.sample_bytes - 1);
+        const u8 *at = first_row + (u64)row * job.row_bytes + (column - into_sample);
+        u32 here = load_word(at);
+        u32 left = column >= job.pixel_bytes ? load_word(at - job.pixel_bytes) : 0;
+        return job.sample_bytes == 1 ? __vsub4(here, left) : __vsub2(here, left) >> 8 * into_sample;
     });
 }
 
@@ -141,10 +144,8 @@ __device__ inline void filter_segment(const encode_job &job, const segment &seg,
 {
     if (job.png)
         filter_png(job, seg, out);
-    else if (job.sample_bytes == 1)
-        predict_tiff<u8>(job, seg, out);
     else
-        predict_tiff<u16>(job, seg, out);
+        predict_tiff(job, seg, out);
     __syncthreads();
 }
 

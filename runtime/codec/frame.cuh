@@ -46,10 +46,8 @@ __device__ inline void block_copy(u8 *to, const u8 *from, u32 bytes)
     if (tail + t < bytes)
         to[tail + t] = from[tail + t];
 #pragma unroll 4
-    for (u32 i = t; i < words; i += FRAME_THREADS) {
-        const u8 *at = from + head + 4 * i;
-        ((u32 *)(to + head))[i] = at[0] | at[1] << 8 | at[2] << 16 | (u32)at[3] << 24;
-    }
+    for (u32 i = t; i < words; i += FRAME_THREADS)
+        ((u32 *)(to + head))[i] = load_word(from + head + 4 * i);
 }
 
 __device__ inline void frame_segment(const encode_job &job)

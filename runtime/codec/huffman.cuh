@@ -1,6 +1,6 @@
 /* Huffman codes of limited length, built by a block with one thread per symbol. */
 #pragma once
-#include "codec/segment.cuh"
+#include "codec/common.cuh"
 
 namespace jitsvc::codec
 {

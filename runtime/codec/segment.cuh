@@ -1,18 +1,11 @@
-/* Where a block's segment lies, and what all the encoder's kernels use. */
+/* Where a block's segment lies. */
 #pragma once
+#include "codec/common.cuh"
 #include "codec/job.cuh"
-#include "jitsvc/prelude.cuh"
 
 namespace jitsvc::codec
 {
 
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned;
-using u64 = unsigned long long;
-
-constexpr u32 WARP = 32, ALL_LANES = ~0u;
-constexpr u32 ADLER_MODULUS = 65521;
 constexpr u32 ZLIB_HEADER_BYTES = 2, CHECKSUM_BYTES = 4, IDAT_HEADER_BYTES = 8;
 
 struct segment {
@@ -54,32 +47,6 @@ struct segment {
 __device__ inline u8 *slot_data(const encode_job &job)
 {
     return job.slots + (u64)blockIdx.x * SLOT_BYTES + SLOT_HEADROOM;
-}
-
-struct running_sum {
-    u32 before, total;
-};
-
-/* Adds up one value from each thread of the block, in thread order. */
-template <u32 Threads>
-__device__ running_sum block_sum(u32 value)
-{
-    __shared__ u32 warp_totals[Threads / WARP];
-    u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, through = value;
-    for (u32 reach = 1; reach < WARP; reach *= 2) {
-        u32 lower = __shfl_up_sync(ALL_LANES, through, reach);
-        through += lane >= reach ? lower : 0;
-    }
-    if (lane == WARP - 1)
-        warp_totals[warp] = through;
-    __syncthreads();
-    running_sum sum = {through - value, 0};
-    for (u32 w = 0; w < Threads / WARP; w++) {
-        sum.before += w < warp ? warp_totals[w] : 0;
-        sum.total += warp_totals[w];
-    }
-    __syncthreads();
-    return sum;
 }
 
 } // namespace jitsvc::codec

@@ -56,32 +56,35 @@ __device__ inline u64 repeating_bytes(const spans &all, u32 distance)
     return t ? mask : mask & ~low_bits(distance);
 }
 
-/* Where at least four bits in a row start. Shorter matches cost more than their literals. */
-__device__ inline u64 match_starts(u64 repeating)
+/* Where a match can start. One of under four bytes costs more than its literals, and one longer
+ * than its distance holds a copy of its first byte, which restore() relies on. */
+__device__ inline u64 match_starts(u64 repeating, u32 distance)
 {
     repeating &= repeating >> 1;
-    return repeating & repeating >> 2;
+    repeating &= repeating >> 2;
+    for (u32 length = 4; length <= distance; length++)
+        repeating &= repeating >> 1;
+    return repeating;
 }
 
+/* Puts each match's token in place of its first byte, so that tokens are quick to go through. */
 class span_tokens
 {
   public:
-    const u8 *bytes;
-    u32 size;
-
     /* The whole block must do this together. */
-    __device__ span_tokens(const spans &all, const segment &seg, u32 pixel_bytes)
+    __device__ span_tokens(spans &all, const segment &seg, u32 pixel_bytes)
+        : words(all.words[threadIdx.x]), pixel_bytes(pixel_bytes)
     {
-        bytes = (const u8 *)all.words[threadIdx.x];
         size = min(seg.bytes - min(seg.bytes, threadIdx.x * SPAN_BYTES), SPAN_BYTES);
         starts = low_bits(size);
         u64 same_byte = repeating_bytes(all, 1) & starts;
         u64 same_pixel = pixel_bytes > 1 ? repeating_bytes(all, pixel_bytes) & starts : 0;
         bool all_bytes = whole_group(same_byte), all_pixels = whole_group(same_pixel);
+        __syncthreads();
         if (all_bytes || all_pixels) {
-            merged = true;
-            starts = threadIdx.x % MERGED_SPANS == 0;
-            of_pixels = !all_bytes;
+            starts = matches = threadIdx.x % MERGED_SPANS == 0;
+            if (matches)
+                mark(0, all_bytes ? BYTE_MATCH : PIXEL_MATCH);
         } else {
             take_matches(same_byte, same_pixel);
         }
@@ -90,21 +93,32 @@ class span_tokens
     template <class Visit>
     __device__ void each(Visit visit) const
     {
-        u32 at = 0;
-        for (u64 left = starts; left;) {
-            left &= left - 1;
-            u32 next = lowest_bit(left, size), length = next - at;
-            u32 match =
-                (of_pixels >> at & 1 ? PIXEL_MATCH : BYTE_MATCH) + (merged ? 0 : length - 1);
-            visit(length == 1 ? bytes[at] : match);
-            at = next;
+#pragma unroll 1
+        for (u32 at = 0; at < size; at += 8) {
+            u32 present = (u32)(starts >> at), matching = (u32)(matches >> at);
+            u32 pair[2] = {words[at / 4], words[at / 4 + 1]};
+#pragma unroll
+            for (u32 i = 0; i < 8; i++)
+                if (present & 1 << i)
+                    visit((pair[i / 4] >> i % 4 * 8 & 0xff) | (matching << (8 - i) & BYTE_MATCH));
         }
     }
 
+    /* Makes every byte a literal again. */
+    __device__ void restore()
+    {
+        u8 *bytes = (u8 *)words;
+        for (; matches; matches &= matches - 1) {
+            u32 at = lowest_bit(matches, 0);
+            bytes[at] = bytes[at + (BYTE_MATCH + bytes[at] < PIXEL_MATCH ? 1 : pixel_bytes)];
+        }
+        starts = low_bits(size);
+    }
+
   private:
-    u64 starts;        /* of tokens; each lasts until the next */
-    u64 of_pixels = 0; /* the starts of those matches that repeat a pixel */
-    bool merged = false;
+    u32 *words;
+    u32 pixel_bytes, size;
+    u64 starts, matches = 0; /* where tokens start, and those that are matches */
 
     static __device__ bool whole_group(u64 repeating)
     {
@@ -113,17 +127,27 @@ class span_tokens
         return (~whole >> first_lane & low_bits(MERGED_SPANS)) == 0;
     }
 
+    __device__ void mark(u32 at, u32 token)
+    {
+        ((u8 *)words)[at] = (u8)(token - BYTE_MATCH);
+    }
+
     /* Greedily, the longer of the two kinds. */
     __device__ void take_matches(u64 same_byte, u64 same_pixel)
     {
-        for (u64 possible = match_starts(same_byte) | match_starts(same_pixel); possible;) {
+        u64 pixel_starts = match_starts(same_pixel, pixel_bytes);
+        for (u64 possible = match_starts(same_byte, 1) | pixel_starts; possible;) {
             u32 at = lowest_bit(possible, 0);
             u32 byte_length = lowest_bit(~(same_byte >> at), SPAN_BYTES);
             u32 pixel_length = lowest_bit(~(same_pixel >> at), SPAN_BYTES);
-            u64 through = low_bits(at + max(byte_length, pixel_length));
-            of_pixels |= (u64)(pixel_length > byte_length) << at;
-            starts &= ~through | low_bits(at + 1);
-            possible &= ~through;
+            bool of_pixel = (pixel_starts >> at & 1) && pixel_length > byte_length;
+            u32 length = of_pixel ? pixel_length : byte_length;
+            mark(at, (of_pixel ? PIXEL_MATCH : BYTE_MATCH) + length - 1);
+            u64 first = possible & -possible, before = first - 1;
+            u64 after = -(first << (length - 1) << 1);
+            matches |= first;
+            starts &= before | first | after;
+            possible &= after;
         }
     }
 };

@@ -1,0 +1,50 @@
+/* What all the kernels of codec/ use. */
+#pragma once
+#include "jitsvc/prelude.cuh"
+
+namespace jitsvc::codec
+{
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+constexpr u32 WARP = 32, ALL_LANES = ~0u;
+constexpr u32 ADLER_MODULUS = 65521;
+
+/* Four bytes from any address, in the order that `selector` gives as for __byte_perm(). */
+__device__ inline u32 load_word(const u8 *at, u32 selector = 0x3210)
+{
+    u32 skew = (u32)((u64)at % 4);
+    const u32 *words = (const u32 *)(at - skew);
+    return __byte_perm(words[0], words[1], selector + 0x1111 * skew);
+}
+
+struct running_sum {
+    u32 before, total;
+};
+
+/* Adds up one value from each thread of the block, in thread order. */
+template <u32 Threads>
+__device__ running_sum block_sum(u32 value)
+{
+    __shared__ u32 warp_totals[Threads / WARP];
+    u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, through = value;
+    for (u32 reach = 1; reach < WARP; reach *= 2) {
+        u32 lower = __shfl_up_sync(ALL_LANES, through, reach);
+        through += lane >= reach ? lower : 0;
+    }
+    if (lane == WARP - 1)
+        warp_totals[warp] = through;
+    __syncthreads();
+    running_sum sum = {through - value, 0};
+    for (u32 w = 0; w < Threads / WARP; w++) {
+        sum.before += w < warp ? warp_totals[w] : 0;
+        sum.total += warp_totals[w];
+    }
+    __syncthreads();
+    return sum;
+}
+
+} // namespace jitsvc::codec
