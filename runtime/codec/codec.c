@@ -14,14 +14,13 @@ jitsvc_status codec_open(engine *e, const codec_options *options, codec **out, j
     codec *c = mem_alloc(sizeof *c);
     c->engine = e;
     c->options = *options;
-    c->rings = mem_alloc(devices * sizeof *c->rings);
     c->round_segments = CODEC_ROUND_SEGMENTS;
-    encoder_mode mode = ENCODER_HOST;
-    jitsvc_status status = encoder_mode_get(engine_device(e, 0)->kind, &mode, err);
-    c->encoder = encoder_open(e, mode, options->input_bytes);
+    c->devices = mem_alloc(devices * sizeof *c->devices);
+    pthread_mutex_init(&c->loading, NULL);
+    jitsvc_status status = codec_mode_get(engine_device(e, 0)->kind, &c->mode, err);
     for (size_t i = 0; i < devices && status == JITSVC_OK; i++)
-        status = ring_pool_open(engine_device(e, i), (options->lane_count + devices - 1) / devices,
-                                &c->rings[i], err);
+        status = ring_pool_open(engine_device(e, i), divide_up(options->lane_count, devices),
+                                &c->devices[i].rings, err);
     if (status != JITSVC_OK) {
         codec_close(c);
         c = NULL;
@@ -35,21 +34,22 @@ void codec_close(codec *c)
     if (!c)
         return;
     for (size_t i = 0; i < engine_device_count(c->engine); i++)
-        ring_pool_close(c->rings[i]);
-    encoder_close(c->encoder);
-    free(c->rings);
+        ring_pool_close(c->devices[i].rings);
+    pthread_mutex_destroy(&c->loading);
+    free(c->devices);
     free(c);
 }
 
 jitsvc_status codec_lane_open(codec *c, lane *l, codec_lane **out, jitsvc_error *err)
 {
+    codec_device *shared = &c->devices[lane_device_index(l)];
     ring *r = NULL;
     *out = NULL;
-    jitsvc_status status = ring_take(c->rings[lane_device_index(l)], lane_queue(l), NULL, &r, err);
+    jitsvc_status status = ring_take(shared->rings, lane_queue(l), NULL, &r, err);
     if (status != JITSVC_OK)
         return status;
     *out = mem_alloc(sizeof **out);
-    **out = (codec_lane){.codec = c, .lane = l, .dev = lane_device(l), .ring = r};
+    **out = (codec_lane){.codec = c, .lane = l, .dev = lane_device(l), .shared = shared, .ring = r};
     (*out)->local = lane_device(l)->kind == BACKEND_CPU;
     return JITSVC_OK;
 }
@@ -69,6 +69,11 @@ void codec_lane_close(codec_lane *cl)
     ring_give_back(cl->ring);
     samples_free(cl);
     free(cl);
+}
+
+void codec_lane_watch(codec_lane *cl, compile_watcher watcher)
+{
+    cl->watcher = watcher;
 }
 
 stage_times *codec_lane_times(codec_lane *cl)

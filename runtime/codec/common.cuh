@@ -11,7 +11,6 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 
 constexpr u32 WARP = 32, ALL_LANES = ~0u;
-constexpr u32 ADLER_MODULUS = 65521;
 
 /* Four bytes from any address, in the order that `selector` gives as for __byte_perm(). */
 __device__ inline u32 load_word(const u8 *at, u32 selector = 0x3210)

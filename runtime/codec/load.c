@@ -15,7 +15,7 @@ typedef struct {
     const char *path;
 } stored_page;
 
-static jitsvc_status fill_from_file(const void *user, void *chunk, size_t offset, size_t bytes,
+static jitsvc_status fill_from_file(void *user, void *chunk, size_t offset, size_t bytes,
                                     jitsvc_error *err)
 {
     const stored_page *from = user;
@@ -37,7 +37,7 @@ static jitsvc_status fill_from_file(const void *user, void *chunk, size_t offset
                  : JITSVC_OK;
 }
 
-static jitsvc_status fill_from_memory(const void *user, void *chunk, size_t offset, size_t bytes,
+static jitsvc_status fill_from_memory(void *user, void *chunk, size_t offset, size_t bytes,
                                       jitsvc_error *err)
 {
     (void)err;
@@ -60,8 +60,8 @@ static jitsvc_status send_part(shared_transfer *t, size_t offset, size_t end, ji
         return t->source.fill(t->source.user, t->to + offset, offset, end - offset, err);
     ring *r = NULL;
     double device_seconds = 0;
-    jitsvc_status status = ring_take(t->cl->codec->rings[lane_device_index(t->cl->lane)],
-                                     lane_queue(t->cl->lane), &t->queue_lock, &r, err);
+    jitsvc_status status =
+        ring_take(t->cl->shared->rings, lane_queue(t->cl->lane), &t->queue_lock, &r, err);
     if (status == JITSVC_OK)
         status = ring_send(r, t->source, t->to, offset, end, &device_seconds, err);
     ring_give_back(r);
@@ -100,8 +100,8 @@ static jitsvc_status send(codec_lane *cl, ring_source source, void *to, size_t b
     return status;
 }
 
-static jitsvc_status decode(codec_lane *cl, image_reader *reader, void *to, size_t bytes,
-                            jitsvc_error *err)
+static jitsvc_status decode_on_host(codec_lane *cl, image_reader *reader, void *to, size_t bytes,
+                                    jitsvc_error *err)
 {
     void *samples = to;
     jitsvc_status status = cl->local ? JITSVC_OK : codec_samples(cl, bytes, &samples, err);
@@ -116,6 +116,18 @@ static jitsvc_status decode(codec_lane *cl, image_reader *reader, void *to, size
     return status;
 }
 
+static jitsvc_status decode(codec_lane *cl, image_reader *reader, const image_page *page, void *to,
+                            jitsvc_error *err)
+{
+    bool loaded = false;
+    jitsvc_status status = image_reader_format(reader) == FORMAT_PNG
+                               ? codec_decode(cl, page, to, &loaded, err)
+                               : JITSVC_OK;
+    if (status != JITSVC_OK || loaded)
+        return status;
+    return decode_on_host(cl, reader, to, layout_bytes(&page->layout), err);
+}
+
 jitsvc_status codec_load(codec_lane *cl, image_reader *reader, const image_page *page, buffer *out,
                          jitsvc_error *err)
 {
@@ -128,7 +140,7 @@ jitsvc_status codec_load(codec_lane *cl, image_reader *reader, const image_page 
     stored_page stored = {page, image_reader_path(reader)};
     status = page->extent_count ? send(cl, (ring_source){fill_from_file, &stored}, data, bytes,
                                        &cl->times.read, err)
-                                : decode(cl, reader, data, bytes, err);
+                                : decode(cl, reader, page, data, err);
     if (status == JITSVC_OK)
         *out = (buffer){.layout = page->layout, .data = data};
     else

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/threads.h"
+#include "image/bytes.h"
 
 #include <stdlib.h>
 
@@ -30,11 +31,6 @@ struct ring_pool {
     size_t slab_count;
     ring *idle;
 };
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static jitsvc_status pool_grow(ring_pool *pool, size_t count, jitsvc_error *err)
 {

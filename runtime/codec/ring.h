@@ -24,9 +24,8 @@ void ring_give_back(ring *r);
 
 /* Puts `bytes` bytes, from `offset` on, of whatever is being sent into `chunk`. */
 typedef struct {
-    jitsvc_status (*fill)(const void *user, void *chunk, size_t offset, size_t bytes,
-                          jitsvc_error *err);
-    const void *user;
+    jitsvc_status (*fill)(void *user, void *chunk, size_t offset, size_t bytes, jitsvc_error *err);
+    void *user;
 } ring_source;
 
 /* Takes the next bytes of whatever is being received. */

@@ -78,6 +78,6 @@ jitsvc_status codec_save(codec_lane *cl, const buffer *from, const image_meta *m
     if (stores_samples(image_writer_options(writer)))
         return save_plain(cl, &to, err);
     bool saved = false;
-    status = codec_compress(cl, &to, &saved, err);
+    status = codec_encode(cl, &to, &saved, err);
     return status != JITSVC_OK || saved ? status : save_on_host(cl, &to, err);
 }

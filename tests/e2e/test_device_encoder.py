@@ -9,9 +9,9 @@ from PIL import Image
 from scipy import ndimage
 
 HEIGHT, WIDTH = 270, 480
-DEVICE = {"JITSVC_ENCODER": "device"}
-PREFER_DEVICE = {"JITSVC_ENCODER": "prefer-device"}
-HOST = {"JITSVC_ENCODER": "host"}
+DEVICE = {"JITSVC_CODEC": "device"}
+PREFER_DEVICE = {"JITSVC_CODEC": "prefer-device"}
+HOST = {"JITSVC_CODEC": "host"}
 
 
 def field(rng, sigma):
@@ -109,6 +109,6 @@ def test_deflate_tiff_keeps_every_page(each, dtype):
 
 def test_an_unknown_encoder_is_refused(cli):
     save_pictures(cli, mask)
-    done = cli.run("in/mask.tif", "-o", "out.png", env={"JITSVC_ENCODER": "gpu"}, status=2)
-    assert 'JITSVC_ENCODER is "gpu", expected auto' in done.stderr
+    done = cli.run("in/mask.tif", "-o", "out.png", env={"JITSVC_CODEC": "gpu"}, status=2)
+    assert 'JITSVC_CODEC is "gpu", expected auto' in done.stderr
     assert not (cli.dir / "out.png").exists()

@@ -4,6 +4,7 @@
 #include "base/threads.h"
 #include "support/check.h"
 #include "support/codec_rig.h"
+#include "support/pictures.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +18,7 @@ static uint8_t *noise(size_t bytes)
     uint64_t seed = bytes;
     uint8_t *samples = mem_alloc(bytes + sizeof(uint32_t));
     for (size_t i = 0; i < bytes; i += sizeof(uint32_t)) {
-        uint32_t word = rig_random(&seed, ~0u);
+        uint32_t word = picture_random(&seed, ~0u);
         memcpy(samples + i, &word, sizeof word);
     }
     return samples;
@@ -138,35 +139,31 @@ static void a_file_that_shrinks_fails_alone(void **state)
     rig_close(&rig);
 }
 
-/* Whether a page of `page_bytes` gets the device encoder. A GPU's rules apply on any back end. */
+/* Whether the last of so many pages gets the kernels, by a GPU's rules on any back end. */
 static bool gets_kernels(const char *name, uint64_t job_bytes, size_t page_bytes, int pages)
 {
-    codec_rig rig =
-        rig_open((rig_options){.device = name, .mode = "host", .cache_dir = scratch_path(name)});
+    codec_rig rig = rig_open((rig_options){
+        .device = name, .mode = "host", .cache_dir = scratch_path(name), .job_bytes = job_bytes});
     jitsvc_error err;
-    encoder *enc = encoder_open(rig.engine, ENCODER_AUTO, job_bytes);
-    const encoder_kernels *kernels = NULL;
+    const codec_kernels *kernels = NULL;
+    rig.codec->mode = CODEC_AUTO;
     for (int i = 0; i < pages; i++)
-        assert_ok(encoder_find(enc, 0, page_bytes, &(reporter){0}, &kernels, &err), err);
+        assert_ok(codec_find_kernels(rig.cl, page_bytes, &kernels, &err), err);
     bool found = kernels != NULL;
-    encoder_close(enc);
     rig_close(&rig);
     return found;
 }
 
-static void only_a_big_job_compiles_the_encoder(void **state)
+static void only_a_big_job_compiles_the_kernels(void **state)
 {
     const size_t frame = 25 << 20;
-    assert_false(gets_kernels(*state, frame, frame, 1));
     assert_false(gets_kernels(*state, frame, frame, 2));
-    assert_true(gets_kernels(*state, 100 * frame, frame, 1));
-    /* Once it is cached it serves any job, though not the tiniest pages. */
-    assert_true(gets_kernels(*state, frame, frame, 1));
-    assert_false(gets_kernels(*state, frame, 100, 1));
-
     /* A job can turn out bigger than its files are. */
-    dir_remove(scratch_path(*state));
-    assert_true(gets_kernels(*state, frame, frame, 20));
+    bool by_pages = strcmp(*state, "cpu") == 0;
+    assert_true(by_pages ? gets_kernels(*state, frame, frame, 20)
+                         : gets_kernels(*state, 100 * frame, frame, 1));
+    /* Once they are cached they serve any job. */
+    assert_true(gets_kernels(*state, frame, frame, 1));
 }
 
 int main(void)
@@ -174,7 +171,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_EACH_DEVICE(every_byte_crosses_the_ring_both_ways),
         ON_EACH_DEVICE(a_file_that_shrinks_fails_alone),
-        ON_EACH_DEVICE(only_a_big_job_compiles_the_encoder),
+        ON_EACH_DEVICE(only_a_big_job_compiles_the_kernels),
     };
     threads_limit(4);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,17 +1,16 @@
 /* The device encoder against libpng and libtiff. An argument picks tests by a wildcard pattern. */
 #include "backend/toolchain.h"
 #include "base/memory.h"
-#include "codec/job.cuh"
+#include "codec/encode/job.cuh"
 #include "support/check.h"
 #include "support/codec_rig.h"
+#include "support/pictures.h"
 
 #include <libdeflate.h>
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tiffio.h>
-
-typedef enum { NOISE, CONSTANT, SMOOTH, PATCHES, REPEATS, SKEWED, CONTENT_COUNT } content;
 
 typedef struct {
     content content;
@@ -23,72 +22,6 @@ typedef struct {
 static const write_options as_format[] = {
     [FORMAT_PNG] = {.format = FORMAT_PNG},
     [FORMAT_TIFF] = {.format = FORMAT_TIFF, .compression = COMPRESS_DEFLATE}};
-
-/* Slopes with a little noise, changing direction so that every filter gets its turn. */
-static void fill_smooth(uint8_t *to, size_t bytes, size_t row, size_t pixel, uint64_t *seed)
-{
-    uint32_t noise = 1 + rig_random(seed, 6);
-    for (size_t i = 0; i < bytes; i++) {
-        int left = i % row >= pixel ? to[i - pixel] : 0, above = i >= row ? to[i - row] : 0;
-        int corner = i % row >= pixel && i >= row ? to[i - row - pixel] : 0;
-        int guesses[] = {0, left, above, (left + above) / 2, left + above - corner};
-        to[i] = (uint8_t)(guesses[i / row / 3 % COUNT_OF(guesses)] + rig_random(seed, noise));
-    }
-}
-
-/* Stretches of every length, of noise, of one pixel, or of one step from pixel to pixel. */
-static void fill_stretches(uint8_t *to, size_t bytes, size_t pixel, bool with_noise, uint64_t *seed)
-{
-    for (size_t i = 0; i < bytes;) {
-        size_t end = i + 1 + rig_random(seed, 1u << rig_random(seed, with_noise ? 17 : 10));
-        uint32_t kind = rig_random(seed, with_noise ? 3 : 2);
-        for (size_t start = i; i < end && i < bytes; i++)
-            to[i] = kind == 2 || i < start + pixel ? (uint8_t)rig_random(seed, 256)
-                                                   : (uint8_t)(to[i - pixel] + kind * (i % pixel));
-    }
-}
-
-/* Steps whose rarest values come 1, 2, 3, 5, 8... times in a segment. With the end-of-block symbol
- * that makes a chain of 12 to 18 levels below the common ones, well past what 15 bits allow. */
-static void fill_skewed(uint8_t *to, size_t bytes, size_t row, size_t pixel, uint64_t *seed)
-{
-    for (size_t start = 0; start < bytes; start += SEGMENT_BYTES) {
-        uint8_t *part = to + start;
-        uint32_t size = bytes - start < SEGMENT_BYTES ? bytes - start : SEGMENT_BYTES, at = 0;
-        uint32_t chain = 12 + rig_random(seed, 7);
-        for (uint32_t value = 0, count = 1, before = 1; value < chain; value++) {
-            for (uint32_t n = 0; n < count && at < size; n++)
-                part[at++] = (uint8_t)(100 + value);
-            count += before, before = count - before;
-        }
-        while (at < size)
-            part[at++] = (uint8_t)rig_random(seed, 32);
-        for (uint32_t i = size; i > 1; i--) {
-            uint32_t other = rig_random(seed, i);
-            uint8_t moved = part[other];
-            part[other] = part[i - 1], part[i - 1] = moved;
-        }
-    }
-    for (size_t i = 0; i < bytes; i++)
-        to[i] += i % row >= pixel ? to[i - pixel] : 0;
-}
-
-static uint8_t *paint(const layout *l, content kind, uint64_t *seed)
-{
-    size_t bytes = layout_bytes(l), row = bytes / l->shape[0], pixel = row / l->shape[1];
-    uint8_t *samples = mem_alloc(bytes);
-    if (kind == SMOOTH)
-        fill_smooth(samples, bytes, row, pixel, seed);
-    else if (kind == PATCHES || kind == REPEATS)
-        fill_stretches(samples, bytes, pixel, kind == PATCHES, seed);
-    else if (kind == SKEWED)
-        fill_skewed(samples, bytes, row, pixel, seed);
-    else
-        for (size_t i = 0; i < bytes; i++)
-            samples[i] =
-                kind == CONSTANT && i >= pixel ? samples[i - pixel] : rig_random(seed, 256);
-    return samples;
-}
 
 /* libpng only warns of some damage, a wrong Adler-32 and surplus data among it. */
 static void png_complains(png_structp png, png_const_charp message)
@@ -156,7 +89,7 @@ static size_t round_trip(codec_rig *rig, picture p, uint64_t seed)
     layout l = layout_image(p.type, p.width, p.height, p.channels);
     char *label = mem_format("%s, content %d, format %d, seed %llu", layout_describe(&l).text,
                              (int)p.content, (int)p.format, (unsigned long long)seed);
-    uint8_t *samples = paint(&l, p.content, &seed);
+    uint8_t *samples = picture_paint(&l, p.content, &seed);
     buffer from = rig_upload(rig, &l, samples);
     const char *path = scratch_path("encoded");
     size_t bytes = rig_save(rig, &from, as_format[p.format], path);
@@ -209,11 +142,11 @@ static void round_trip_at_random(void **state, uint64_t first_seed, uint64_t end
     codec_rig rig = open_forced(state);
     for (uint64_t seed = first_seed; seed < end_seed; seed++) {
         uint64_t dice = seed;
-        picture p = {.content = seed % CONTENT_COUNT, .channels = 1 + rig_random(&dice, 4)};
-        p.format = rig_random(&dice, 3) ? FORMAT_PNG : FORMAT_TIFF;
-        p.type = rig_random(&dice, 2) ? DT_U8 : DT_U16;
-        p.width = 1 + rig_random(&dice, 1u << rig_random(&dice, 14));
-        p.height = 1 + rig_random(&dice, 1 + 40000 / p.width);
+        picture p = {.content = seed % CONTENT_COUNT, .channels = 1 + picture_random(&dice, 4)};
+        p.format = picture_random(&dice, 3) ? FORMAT_PNG : FORMAT_TIFF;
+        p.type = picture_random(&dice, 2) ? DT_U8 : DT_U16;
+        p.width = 1 + picture_random(&dice, 1u << picture_random(&dice, 14));
+        p.height = 1 + picture_random(&dice, 1 + 40000 / p.width);
         round_trip(&rig, p, seed);
     }
     rig_close(&rig);
@@ -290,7 +223,7 @@ static void a_page_past_4_gb_decodes_exactly(void **state)
     device *dev = lane_device(rig.lane);
     uint64_t seed = 0;
     layout band = layout_image(DT_U8, WIDTH, PERIOD, 3);
-    uint8_t *samples = paint(&band, REPEATS, &seed);
+    uint8_t *samples = picture_paint(&band, REPEATS, &seed);
     buffer first = rig_upload(&rig, &band, samples);
     buffer whole = {.layout = layout_image(DT_U8, WIDTH, HEIGHT, 3)};
     assert_ok(lane_alloc(rig.lane, layout_bytes(&whole.layout), &whole.data, &err), err);

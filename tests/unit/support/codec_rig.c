@@ -16,7 +16,7 @@ codec_rig rig_open(rig_options options)
     if (status == JITSVC_ERR_DEVICE && strcmp(options.device, "cuda") == 0)
         skip_without_gpu();
     assert_ok(status, err);
-    setenv("JITSVC_ENCODER", options.mode, 1);
+    setenv("JITSVC_CODEC", options.mode, 1);
     codec_options codec_wanted = {.lane_count = 1, .input_bytes = options.job_bytes};
     assert_ok(codec_open(rig.engine, &codec_wanted, &rig.codec, &err), err);
     assert_ok(lane_open(rig.engine, 0, NULL, &rig.lane, &err), err);
@@ -58,8 +58,16 @@ size_t rig_save(codec_rig *rig, const buffer *from, write_options options, const
     return (size_t)bytes;
 }
 
-uint32_t rig_random(uint64_t *state, uint32_t below)
+void rig_check(codec_rig *rig, const buffer *got, const void *want, const char *label)
 {
-    *state = *state * 6364136223846793005u + 1442695040888963407u;
-    return (uint32_t)((*state >> 32) * below >> 32);
+    jitsvc_error err;
+    device *dev = lane_device(rig->lane);
+    size_t bytes = layout_bytes(&got->layout);
+    void *samples = malloc(bytes);
+    assert_ok(dev->ops->download(dev, lane_queue(rig->lane), samples, got->data, bytes, &err), err);
+    assert_ok(dev->ops->wait(dev, lane_queue(rig->lane), &err), err);
+    bool same = memcmp(samples, want, bytes) == 0;
+    free(samples);
+    if (!same)
+        fail_msg("%s: the samples differ", label);
 }

@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     const char *device;    /* "cpu", or "cuda", which skips the test where there is no GPU */
-    const char *mode;      /* JITSVC_ENCODER */
+    const char *mode;      /* JITSVC_CODEC */
     const char *cache_dir; /* or NULL */
     uint64_t job_bytes;
 } rig_options;
@@ -25,9 +25,8 @@ void rig_close(codec_rig *rig);
 buffer rig_upload(codec_rig *rig, const layout *l, const void *samples);
 /* Writes a file of one page through codec_save(), and returns its size. */
 size_t rig_save(codec_rig *rig, const buffer *from, write_options options, const char *path);
-
-/* Seeded, and the same everywhere. */
-uint32_t rig_random(uint64_t *state, uint32_t below);
+/* Fails the test unless the device holds these samples. */
+void rig_check(codec_rig *rig, const buffer *got, const void *want, const char *label);
 
 /* One test for each back end, whose state is the device's name. */
 #define ON_EACH_DEVICE(test)                                                                       \

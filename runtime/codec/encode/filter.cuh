@@ -1,7 +1,7 @@
 /* From samples to the bytes that deflate sees: PNG's row filters, or TIFF's predictor. */
 #pragma once
+#include "codec/encode/segment.cuh"
 #include "codec/predict.cuh"
-#include "codec/segment.cuh"
 
 namespace jitsvc::codec
 {
@@ -51,7 +51,7 @@ __device__ inline u32 choose_filter(const encode_job &job, u64 first_row, u32 ro
     /* No factor in common with any pixel's size, so that every channel has its say. */
     u32 step = (words / TRIAL_WORDS + 1) / 6 * 6 + 1;
     u32 costs[FILTER_COUNT] = {};
-#pragma unroll 2
+#pragma unroll 1
     for (u32 i = threadIdx.x % WARP * step; i < words; i += WARP * step) {
         u32 x = i % row_words * 4,
             inside = __funnelshift_lc(~0u, 0, 8 * min(job.row_bytes - x, 4u));

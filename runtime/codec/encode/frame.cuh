@@ -1,6 +1,6 @@
 /* The second kernel: wraps each deflate block as its file needs, and packs them end to end. */
 #pragma once
-#include "codec/crc.cuh"
+#include "codec/encode/crc.cuh"
 
 namespace jitsvc::codec
 {

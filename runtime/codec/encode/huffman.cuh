@@ -1,6 +1,6 @@
 /* Huffman codes of limited length, built by a block with one thread per symbol. */
 #pragma once
-#include "codec/common.cuh"
+#include "codec/format.cuh"
 
 namespace jitsvc::codec
 {
@@ -14,8 +14,6 @@ struct bit_string {
         return {bits | more << length, length + more_length};
     }
 };
-
-constexpr u32 MAX_SYMBOLS = 286, MAX_CODE_BITS = 15;
 
 struct huffman_tree {
     /* The leaves from rarest to commonest, then the inner nodes as they are made. A segment has

@@ -1,7 +1,7 @@
 /* CRC-32 by a whole block. The sum is linear, so each thread takes a piece, and multiplies its
  * result by the power of x that stands for the bytes after it. */
 #pragma once
-#include "codec/segment.cuh"
+#include "codec/encode/segment.cuh"
 
 namespace jitsvc::codec
 {

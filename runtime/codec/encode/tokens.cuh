@@ -1,7 +1,7 @@
 /* Each thread turns its span into literals and matches. A match repeats the byte or the pixel
  * before it: after filtering, a search of the whole window saves only a few per cent of a photo. */
 #pragma once
-#include "codec/filter.cuh"
+#include "codec/encode/filter.cuh"
 
 namespace jitsvc::codec
 {

@@ -1,6 +1,6 @@
 /* The first kernel: one segment becomes one deflate block in its slot, ending on a whole byte. */
 #pragma once
-#include "codec/block.cuh"
+#include "codec/encode/block.cuh"
 
 namespace jitsvc::codec
 {

@@ -1,12 +1,14 @@
 /* Saving a page through the device encoder: PNG, and TIFF with deflate. */
 #include "base/memory.h"
 #include "base/threads.h"
-#include "codec/job.cuh"
+#include "codec/encode/job.cuh"
 #include "codec/state.h"
 
 #include <stdlib.h>
 
 enum {
+    /* Below this the host is done before the kernels would be, and makes smaller files. */
+    MIN_PAGE_BYTES = 16 << 10,
     TIFF_STRIP_BYTES = 256 << 10,
     /* The ring holds a round's reports, and after them its output if that is sure to fit. */
     REPORTS_BYTES = CODEC_ROUND_SEGMENTS * sizeof(segment_record),
@@ -20,18 +22,13 @@ enum {
 
 typedef struct {
     codec_lane *cl;
-    const encoder_kernels *kernels;
+    const codec_kernels *kernels;
     encode_job job;
     uint64_t segment_count;
     size_t round_segments;
     bool direct;           /* the kernels write the output into the ring */
     uint64_t *strip_bytes; /* one per strip */
 } page_encoding;
-
-static uint64_t divide_up(uint64_t a, uint64_t b)
-{
-    return (a + b - 1) / b;
-}
 
 static bool is_encodable(const layout *l, const write_options *options)
 {
@@ -83,15 +80,11 @@ static jitsvc_status allocate(page_encoding *page, jitsvc_error *err)
     return JITSVC_OK;
 }
 
-static jitsvc_status launch(page_encoding *page, device_kernel *kernel, size_t blocks, int threads,
+static jitsvc_status launch(page_encoding *page, codec_kernel kernel, size_t blocks, int threads,
                             jitsvc_error *err)
 {
-    launch_desc desc = {.kernel = kernel,
-                        .grid = {(int64_t)blocks, 1, 1},
-                        .block = {threads, 1, 1},
-                        .args = &page->job,
-                        .args_bytes = sizeof page->job};
-    return page->cl->dev->ops->launch(page->cl->dev, lane_queue(page->cl->lane), &desc, err);
+    return codec_launch(page->cl, page->kernels->at[kernel], blocks, threads, &page->job,
+                        sizeof page->job, err);
 }
 
 /* Compresses `count` segments and waits for their reports. Only neighbours can be `framed`. */
@@ -101,9 +94,9 @@ static jitsvc_status run_round(page_encoding *page, uint64_t first, uint64_t ste
     double began = clock_seconds();
     page->job.first_segment = first;
     page->job.segment_step = step;
-    jitsvc_status status = launch(page, page->kernels->deflate, count, DEFLATE_THREADS, err);
+    jitsvc_status status = launch(page, KERNEL_DEFLATE, count, DEFLATE_THREADS, err);
     if (status == JITSVC_OK && framed)
-        status = launch(page, page->kernels->frame, count, FRAME_THREADS, err);
+        status = launch(page, KERNEL_FRAME, count, FRAME_THREADS, err);
     if (status == JITSVC_OK)
         status = ring_wait(page->cl->ring, err);
     page->cl->times.encode += clock_seconds() - began;
@@ -165,7 +158,7 @@ static jitsvc_status encode(page_encoding *page, const page_output *to, bool *sa
     size_t count = divide_up(page->segment_count, step);
     jitsvc_status status = run_round(page, 0, step, count, step == 1, err);
     if (status != JITSVC_OK ||
-        (!encoder_is_forced(page->cl->codec->encoder) && host_does_better(page, count)))
+        (page->cl->codec->mode != CODEC_DEVICE && host_does_better(page, count)))
         return status;
 
     *saved = true;
@@ -180,22 +173,21 @@ static jitsvc_status encode(page_encoding *page, const page_output *to, bool *sa
     return status;
 }
 
-jitsvc_status codec_compress(codec_lane *cl, const page_output *to, bool *saved, jitsvc_error *err)
+jitsvc_status codec_encode(codec_lane *cl, const page_output *to, bool *saved, jitsvc_error *err)
 {
     const write_options *options = image_writer_options(to->writer);
     page_encoding page = {.cl = cl};
     *saved = false;
-    if (!is_encodable(&to->from->layout, options))
+    size_t bytes = layout_bytes(&to->from->layout);
+    bool forced = cl->codec->mode == CODEC_DEVICE;
+    if (!is_encodable(&to->from->layout, options) || (bytes < MIN_PAGE_BYTES && !forced))
         return JITSVC_OK;
-    jitsvc_status status =
-        encoder_find(cl->codec->encoder, lane_device_index(cl->lane),
-                     layout_bytes(&to->from->layout), &options->warnings, &page.kernels, err);
+    jitsvc_status status = codec_find_kernels(cl, bytes, &page.kernels, err);
     if (!page.kernels)
         return status;
 
     cut_into_segments(&page, to->from, options->format == FORMAT_PNG);
     /* A page that leaves the device no room to work in can still be encoded by the host. */
-    bool forced = encoder_is_forced(cl->codec->encoder);
     status = allocate(&page, forced ? err : NULL);
     if (status != JITSVC_OK)
         return forced ? status : JITSVC_OK;

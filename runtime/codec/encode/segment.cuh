@@ -1,12 +1,12 @@
 /* Where a block's segment lies. */
 #pragma once
-#include "codec/common.cuh"
-#include "codec/job.cuh"
+#include "codec/encode/job.cuh"
+#include "codec/format.cuh"
 
 namespace jitsvc::codec
 {
 
-constexpr u32 ZLIB_HEADER_BYTES = 2, CHECKSUM_BYTES = 4, IDAT_HEADER_BYTES = 8;
+constexpr u32 IDAT_HEADER_BYTES = 8;
 
 struct segment {
     u64 index;       /* in the image */

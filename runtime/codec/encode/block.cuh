@@ -1,15 +1,14 @@
 /* The codes and the header of a deflate block with dynamic Huffman codes (RFC 1951, 3.2.7). */
 #pragma once
-#include "codec/huffman.cuh"
-#include "codec/tokens.cuh"
+#include "codec/encode/huffman.cuh"
+#include "codec/encode/tokens.cuh"
 
 namespace jitsvc::codec
 {
 
-constexpr u32 END_OF_BLOCK = 256, FIRST_LENGTH_SYMBOL = 257, MAX_DISTANCE_SYMBOLS = 6;
-/* The header's own alphabet: the lengths 0 to 15, and three kinds of run. */
-constexpr u32 REPEAT_LENGTH = 16, FEW_ZEROS = 17, MANY_ZEROS = 18, HEADER_SYMBOLS = 19;
-constexpr u32 HEADER_CODE_BITS = 7, NO_SYMBOL = ~0u;
+/* Enough for the widest pixel. */
+constexpr u32 MAX_DISTANCE_SYMBOLS = 6;
+constexpr u32 NO_SYMBOL = ~0u;
 
 /* A symbol, and the plain bits that follow its code. */
 struct symbol_use {
@@ -56,14 +55,6 @@ __device__ inline symbol_use header_symbol(const u8 *lengths, u32 count, u32 i)
     if (length > 0)
         return {REPEAT_LENGTH, run - 3, 2};
     return run < 11 ? symbol_use{FEW_ZEROS, run - 3, 3} : symbol_use{MANY_ZEROS, run - 11, 7};
-}
-
-/* The header lists the lengths of its own code in the order 16, 17, 18, 0, 8, 7, 9, 6 ... 1, 15. */
-__device__ inline u32 listed_header_symbol(u32 place)
-{
-    if (place < 4)
-        return (REPEAT_LENGTH + place) % HEADER_SYMBOLS;
-    return place % 2 ? 9 - place / 2 : 6 + place / 2;
 }
 
 /* Lives in shared memory. The whole block calls each of its functions together. */
