@@ -24,7 +24,23 @@ struct runner {
     drafts drafts;
     strbuf rows, line;
     double opened_at, hashed_bytes;
+    lane_phase interrupted; /* by the codec compiling its kernels */
 };
+
+/* Enters a phase with the whole time limit ahead. */
+static void start_clock(runner *r, lane_phase phase)
+{
+    r->post->turn++;
+    r->post->phase = phase;
+}
+
+static void post_compiling(void *user, bool compiling)
+{
+    runner *r = user;
+    if (compiling)
+        r->interrupted = r->post->phase;
+    start_clock(r, compiling ? PHASE_COMPILING : r->interrupted);
+}
 
 jitsvc_status runner_open(workshop *shop, size_t number, runner **out, jitsvc_error *err)
 {
@@ -37,7 +53,9 @@ jitsvc_status runner_open(workshop *shop, size_t number, runner **out, jitsvc_er
     jitsvc_status status = lane_open(shop->engine, device_index, NULL, &r->lane, err);
     if (status == JITSVC_OK)
         status = codec_lane_open(shop->codec, r->lane, &r->codec, err);
-    if (status != JITSVC_OK) {
+    if (status == JITSVC_OK) {
+        codec_lane_watch(r->codec, (compile_watcher){post_compiling, r});
+    } else {
         runner_close(r);
         *out = NULL;
     }
@@ -58,13 +76,6 @@ void runner_close(runner *r)
 const stage_times *runner_times(runner *r)
 {
     return codec_lane_times(r->codec);
-}
-
-/* Enters a phase with the whole time limit ahead. */
-static void start_clock(runner *r, lane_phase phase)
-{
-    r->post->turn++;
-    r->post->phase = phase;
 }
 
 static void post_step(void *user, const char *step, const char *service)

@@ -151,7 +151,8 @@ static jitsvc_status start_lanes(worker *w, const round_order *order, jitsvc_err
     open_gates(shop);
     codec_options wanted = {.lane_count = shop->lane_count,
                             .input_bytes = order->input_bytes,
-                            .profile = shop->options->profile};
+                            .profile = shop->options->profile,
+                            .warnings = shop->warnings};
     jitsvc_status status = codec_open(shop->engine, &wanted, &shop->codec, err);
     if (status != JITSVC_OK)
         return status;
