@@ -11,6 +11,9 @@ enum {
     MIN_PAGE_BYTES = 512 << 10,
     MIN_SIDE = 128,
     FLAT_RATIO = 32,
+    /* So it is on a stream that is one long block, or whose codes never fall into step. */
+    MAX_TURNS = 1000,
+    FORCED_MAX_TURNS = 100 * MAX_TURNS,
     /* Files tend to come from one writer, so after one that the device gives up on, the host gets
      * the next few at once. */
     PAGES_AFTER_FAILURE = 15,
@@ -25,7 +28,7 @@ typedef struct {
     codec_lane *cl;
     const codec_kernels *kernels;
     idat_reader idat;
-    size_t file_bytes, warp_count;
+    size_t file_bytes, band_count;
     decode_job job;
     unsigned *sources;
     uint32_t adler; /* that the file states */
@@ -61,7 +64,8 @@ static bool describe(page_decoding *page, const image_page *from)
                              .height = l->shape[0],
                              .pixel_bytes = l->shape[2] * dtype_bytes(l->type),
                              .sample_bytes = dtype_bytes(l->type)};
-    page->warp_count = divide_up(l->shape[0], BAND_ROWS) * divide_up(page->job.pixel_bytes, 4);
+    page->job.max_turns = page->cl->codec->mode == CODEC_DEVICE ? FORCED_MAX_TURNS : MAX_TURNS;
+    page->band_count = divide_up(l->shape[0], BAND_ROWS) * divide_up(page->job.pixel_bytes, 4);
     return true;
 }
 
@@ -78,7 +82,7 @@ static void *allocate(page_decoding *page)
     decode_job *job = &page->job;
     size_t total = 0;
     size_t summary = reserve(&total, sizeof *job->summary);
-    size_t progress = reserve(&total, (1 + page->warp_count) * sizeof *job->progress);
+    size_t progress = reserve(&total, (1 + page->band_count) * sizeof *job->progress);
     size_t stream = reserve(&total, page->file_bytes);
     size_t starts = reserve(&total, divide_up(page->file_bytes, CELL_BYTES) * sizeof *job->starts);
     size_t filters = reserve(&total, job->height);
@@ -203,7 +207,7 @@ static jitsvc_status decode(page_decoding *page, jitsvc_error *err)
     if (status == JITSVC_OK && page->sound)
         status = resolve_copies(page, err);
     if (status == JITSVC_OK && page->sound)
-        status = launch(page, KERNEL_UNFILTER, page->warp_count, BAND_ROWS, err);
+        status = launch(page, KERNEL_UNFILTER, page->band_count, UNFILTER_THREADS, err);
     if (status == JITSVC_OK && cl->codec->options.profile)
         status = ring_wait(cl->ring, err);
     cl->times.decode += clock_seconds() - began;

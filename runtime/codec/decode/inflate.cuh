@@ -14,9 +14,6 @@ namespace jitsvc::codec
 constexpr u32 STRETCH_BITS = 512, TILE_BYTES = INFLATE_THREADS * STRETCH_BITS / 8;
 /* In `sources`, this marks a value. Without it, an entry is the place of an earlier byte. */
 constexpr u32 LITERAL = 1u << 31;
-/* A run is given up after so many turns at a header or a tile. The host is faster for a stream that
- * is one long block, or whose codes never fall into step. */
-constexpr u32 MAX_TURNS = 1000;
 
 /* The inverse of graded_symbol(). */
 __device__ inline u32 graded_value(bit_reader &in, u32 symbol, u32 detail)
@@ -61,7 +58,8 @@ class run_decoder
 
     __device__ bool within_bounds() const
     {
-        return position < 8 * job.stream_bytes && bytes <= job.filtered_bytes && turns < MAX_TURNS;
+        return position < 8 * job.stream_bytes && bytes <= job.filtered_bytes &&
+               turns < job.max_turns;
     }
 
     __device__ run_record finish() const

@@ -10,7 +10,8 @@ enum {
     INFLATE_THREADS = 128,
     RESOLVE_THREADS = 256,
     RESOLVE_BLOCK_BYTES = 16 * RESOLVE_THREADS,
-    BAND_ROWS = 32, /* unfiltered by one warp */
+    UNFILTER_THREADS = 256,
+    BAND_ROWS = 32, /* unfiltered by one block */
     /* Bits of the stream are counted in 32 bits, and bytes of the image in 31. */
     MAX_STREAM_BYTES = 256 << 20,
     MAX_FILTERED_BYTES = 1 << 30
@@ -34,12 +35,13 @@ typedef struct {
     const unsigned *stream;
     unsigned stream_bytes, filtered_bytes;
     unsigned width, height, pixel_bytes, sample_bytes;
+    unsigned max_turns; /* at a header or a tile of bits, before a run is given up */
 
     unsigned *starts;        /* per cell: the bit at which its run starts, or all ones */
     run_record *runs;        /* per cell, in the host's memory */
     unsigned *sources;       /* per filtered byte: its value, or the byte that it copies */
     unsigned char *filters;  /* per row */
-    unsigned *progress;      /* zeroed: a ticket counter, then one entry per unfiltering warp */
+    unsigned *progress;      /* zeroed: a ticket counter, then one entry per unfiltering block */
     decode_summary *summary; /* zeroed */
     unsigned char *samples;
 } decode_job;

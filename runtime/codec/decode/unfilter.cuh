@@ -1,7 +1,7 @@
 /* The last kernel: undoes the row filters in place. A pixel needs the one to its left and those
- * above, so the work moves as a wave. A warp takes a band of rows, each lane one pixel behind the
- * lane above, and each band follows the one above it. Pixels of over four bytes are two halves that
- * have nothing to do with each other, and get a warp each. */
+ * above, so the work moves as a wave. A block takes a band of rows, and follows the band above it.
+ * Its first warp has a lane per row, each one pixel behind the lane above; the other warps help to
+ * load and store. Pixels of over four bytes are two unrelated halves, which get a block each. */
 #pragma once
 #include "codec/decode/job.cuh"
 #include "codec/predict.cuh"
@@ -11,10 +11,26 @@ namespace jitsvc::codec
 
 static_assert(BAND_ROWS == WARP, "a lane takes a row");
 
+/* One lane's place in its row. Left of the image everything is zero, and stays so. */
+struct wave_front {
+    u32 filter, left = 0, corner = 0;
+
+    __device__ void advance(u32 *pixels, const u32 *above_band)
+    {
+#pragma unroll 8
+        for (u32 i = 0; i < WARP; i++) {
+            u32 above = __shfl_up_sync(ALL_LANES, left, 1);
+            above = threadIdx.x == 0 ? above_band[i] : above;
+            pixels[i] = left = __vadd4(pixels[i], predict(filter, left, above, corner));
+            corner = above;
+        }
+    }
+};
+
 class band
 {
   public:
-    /* Tickets go out in the order that warps start, so the one waited for is always running. */
+    /* Tickets go out in the order that blocks start, so the one waited for is always running. */
     __device__ band(const decode_job &job, u32 ticket) : job(job), ticket(ticket)
     {
         halves = job.pixel_bytes > 4 ? 2 : 1;
@@ -27,33 +43,30 @@ class band
     {
         /* Row r of tile k starts at pixel WARP * k - r. The extra column avoids bank conflicts. */
         __shared__ u32 tile[BAND_ROWS][WARP + 1], row_above[WARP];
-        const u32 lane = threadIdx.x, tiles = (job.width + 2 * WARP - 2) / WARP;
-        const u32 filter = top + lane < job.height ? job.filters[top + lane] : (u32)NONE;
-        u32 left = 0, corner = 0;
+        constexpr u32 warps = UNFILTER_THREADS / WARP;
+        const u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+        const u32 tiles = (job.width + 2 * WARP - 2) / WARP;
+        wave_front front = {top + lane < job.height ? job.filters[top + lane] : (u32)NONE};
         for (u32 k = 0; k < tiles; k++) {
-#pragma unroll 16
-            for (u32 r = 0; r < BAND_ROWS; r++) {
+#pragma unroll
+            for (u32 i = 0, r = warp; i < BAND_ROWS / warps; i++, r += warps) {
                 const u8 *from = pixel(WARP * k - r + lane, top + r);
                 tile[r][lane] = from ? load_word(from) : 0;
             }
-            row_above[lane] = top ? await_above(min(k + 2, tiles), WARP * k + lane) : 0;
-            __syncwarp();
-            /* Left of the image everything is zero, and stays so. */
-#pragma unroll 4
-            for (u32 i = 0; i < WARP; i++) {
-                u32 above = __shfl_up_sync(ALL_LANES, left, 1);
-                above = lane == 0 ? row_above[i] : above;
-                tile[lane][i] = left = __vadd4(tile[lane][i], predict(filter, left, above, corner));
-                corner = above;
-            }
-            __syncwarp();
-#pragma unroll 4
-            for (u32 r = 0; r < BAND_ROWS; r++)
+            if (warp == 0)
+                row_above[lane] = top ? await_above(min(k + 2, tiles), WARP * k + lane) : 0;
+            __syncthreads();
+            if (warp == 0)
+                front.advance(tile[lane], row_above);
+            __syncthreads();
+#pragma unroll
+            for (u32 i = 0, r = warp; i < BAND_ROWS / warps; i++, r += warps)
                 store(pixel(WARP * k - r + lane, top + r), tile[r][lane]);
-            __threadfence();
-            __syncwarp();
-            if (lane == 0)
+            __syncthreads();
+            if (threadIdx.x == UNFILTER_THREADS - 1) {
+                __threadfence();
                 atomicExch(&job.progress[1 + ticket], k + 1);
+            }
         }
     }
 
@@ -61,7 +74,7 @@ class band
     const decode_job &job;
     u32 ticket, halves, top, first_byte, bytes;
 
-    /* This warp's half of it, or null outside the image. */
+    /* This block's half of it, or null outside the image. */
     __device__ u8 *pixel(u32 x, u32 y) const
     {
         bool inside = x < job.width && y < job.height;
@@ -95,8 +108,11 @@ class band
 
 __device__ inline void unfilter_band(const decode_job &job)
 {
-    u32 ticket = threadIdx.x == 0 ? atomicAdd(job.progress, 1u) : 0;
-    band(job, __shfl_sync(ALL_LANES, ticket, 0)).unfilter();
+    __shared__ u32 ticket;
+    if (threadIdx.x == 0)
+        ticket = atomicAdd(job.progress, 1u);
+    __syncthreads();
+    band(job, ticket).unfilter();
 }
 
 } // namespace jitsvc::codec

@@ -1,4 +1,4 @@
-"""Which pages the device encoder takes, and how small the files are."""
+"""Which pages the device encodes and decodes, and how small the files are."""
 
 import io
 
@@ -107,7 +107,26 @@ def test_deflate_tiff_keeps_every_page(each, dtype):
         assert np.array_equal([page.asarray() for page in file.pages], pages)
 
 
-def test_an_unknown_encoder_is_refused(cli):
+def test_png_inputs_decode_alike_and_a_damaged_one_fails_alone(each):
+    rng = np.random.default_rng(3)
+    pictures = {"photo": photo(rng), "text": text(rng), "palette": mask(rng)}
+    (each.dir / "in").mkdir()
+    for name, pixels in pictures.items():
+        image = Image.fromarray(pixels)
+        (image.convert("P") if name == "palette" else image).save(each.dir / "in" / f"{name}.png")
+    pictures["palette"] = np.dstack([pictures["palette"]] * 3)
+    damaged = bytearray((each.dir / "in/photo.png").read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    (each.dir / "in/damaged.png").write_bytes(damaged)
+
+    done = each.run("in", "-o", "{stem}.npy", env=DEVICE, status=1)
+    assert "damaged.png: damaged PNG" in done.stderr
+    assert not (each.dir / "damaged.npy").exists()
+    for name, pixels in pictures.items():
+        assert np.array_equal(each.load(f"{name}.npy"), pixels), name
+
+
+def test_an_unknown_codec_is_refused(cli):
     save_pictures(cli, mask)
     done = cli.run("in/mask.tif", "-o", "out.png", env={"JITSVC_CODEC": "gpu"}, status=2)
     assert 'JITSVC_CODEC is "gpu", expected auto' in done.stderr
