@@ -1,4 +1,5 @@
 /* The verbs `run` and `watch`, and the worker that they start. */
+#include "base/file.h"
 #include "cli/run_display.h"
 
 #include <fcntl.h>
@@ -145,11 +146,20 @@ int cli_watch(const cli_options *options)
     return supervise(options, true);
 }
 
+/* Each of the driver's hardware queues adds to its start and its exit, and it opens eight unless
+ * told otherwise. Four keep every lane busy, and a single input has a single lane. */
+static void limit_driver_queues(const batch_options *batch)
+{
+    bool single = batch->input_count == 1 && !batch->list_file && file_exists(batch->inputs[0]);
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", single ? "1" : "4", 0);
+}
+
 int cli_worker(const cli_options *options)
 {
     batch_options batch = describe_batch(options);
     jitsvc_error err;
     setvbuf(stdout, NULL, _IOLBF, 0); /* what a kernel prints before it crashes is the clue */
+    limit_driver_queues(&batch);
     if (batch_work(&batch, options->worker, TIDY_EXIT, &err) != JITSVC_OK)
         return cli_fail(&err);
     fflush(stdout);
