@@ -144,6 +144,14 @@ bool text_is_identifier(const char *text)
     return end > text && !*end && !text_is_digit(*text);
 }
 
+bool text_is_label(const char *text)
+{
+    for (const char *c = text; *c; c++)
+        if (!text_is_name_char(*c) && *c != '-' && (!(*c & 0x80) || text_skip_space(c) != c))
+            return false;
+    return *text != '\0';
+}
+
 bool text_same(const char *a, const char *b)
 {
     while (*a && text_lower(*a) == text_lower(*b))

@@ -12,7 +12,24 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char placeholder[] = "NAME";
+/* In a template, NAME is the plugin's name in code, and PLUGIN that name as a user types it. */
+static void fill_in(strbuf *text, const char *pattern, const char *name)
+{
+    arena memory = {0};
+    const char *const words[][2] = {{"NAME", manifest_c_name(&memory, name)}, {"PLUGIN", name}};
+    while (*pattern) {
+        size_t i = 0;
+        while (i < COUNT_OF(words) && strncmp(pattern, words[i][0], strlen(words[i][0])) != 0)
+            i++;
+        if (i == COUNT_OF(words)) {
+            strbuf_add(text, pattern++, 1);
+        } else {
+            strbuf_puts(text, words[i][1]);
+            pattern += strlen(words[i][0]);
+        }
+    }
+    arena_free(&memory);
+}
 
 /* The name becomes a function's, so it cannot be a word of C++ or a type that the templates use. */
 static const char taken_words[] =
@@ -27,11 +44,12 @@ static const char taken_words[] =
 
 static jitsvc_status check_name(arena *memory, const char *name, jitsvc_error *err)
 {
-    if (!text_is_identifier(name))
-        return error_set(err, JITSVC_ERR_USAGE,
-                         "the name is '%s', expected letters, digits and _, with no digit first%s",
-                         name, strchr(name, '/') ? "; -p chooses the folder" : "");
-    if (strstr(taken_words, arena_format(memory, " %s ", name)))
+    if (!text_is_identifier(manifest_c_name(memory, name)) || *name == '-')
+        return error_set(
+            err, JITSVC_ERR_USAGE,
+            "the name is '%s', expected letters, digits, _ and -, with a letter first%s", name,
+            strchr(name, '/') ? "; -p chooses the folder" : "");
+    if (strstr(taken_words, arena_format(memory, " %s ", manifest_c_name(memory, name))))
         return error_set(err, JITSVC_ERR_USAGE,
                          "'%s' means something in CUDA C++, expected another name", name);
     return JITSVC_OK;
@@ -46,9 +64,7 @@ static jitsvc_status write_new(const char *path, const char *template, const cha
     if (fd < 0)
         return error_errno(err, "%s: cannot write", path);
     strbuf text = {0};
-    for (const char *at; (at = strstr(template, placeholder)); template = at + strlen(placeholder))
-        strbuf_printf(&text, "%.*s%s", (int)(at - template), template, name);
-    strbuf_puts(&text, template);
+    fill_in(&text, template, name);
     jitsvc_status status = fd_write_at(fd, path, text.data, text.size, 0, err);
     if (close(fd) != 0 && status == JITSVC_OK)
         status = error_errno(err, "%s: cannot write", path);

@@ -73,11 +73,10 @@ static jitsvc_status check_part_name(part_type type, const char *name, place at,
     if (type == PART_STEP && text_same(name, "input"))
         return error_at(err, JITSVC_ERR_SYNTAX, at,
                         "a step cannot be called '%s': @input is the file itself", name);
-    for (const char *c = name; *c; c++)
-        if (!text_is_name_char(*c) && *c != '-' && (!(*c & 0x80) || text_skip_space(c) != c))
-            return error_at(err, JITSVC_ERR_SYNTAX, at,
-                            "the name of this %s is '%s', expected letters, digits, _ and -",
-                            heading, name);
+    if (*name && !text_is_label(name))
+        return error_at(err, JITSVC_ERR_SYNTAX, at,
+                        "the name of this %s is '%s', expected letters, digits, _ and -", heading,
+                        name);
     return JITSVC_OK;
 }
 

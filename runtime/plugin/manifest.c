@@ -35,6 +35,14 @@ static const struct {
                    "backends", "fft", "axes", "help")},
 };
 
+const char *manifest_c_name(arena *memory, const char *name)
+{
+    char *spelled = arena_string(memory, name);
+    for (char *hyphen = spelled; (hyphen = strchr(hyphen, '-'));)
+        *hyphen = '_';
+    return spelled;
+}
+
 jitsvc_status manifest_check_name(manifest_reader *r, const ini_section *section)
 {
     if (!text_is_identifier(section->name))
@@ -173,8 +181,18 @@ static jitsvc_status check_identifier(manifest_reader *r, const char *key, const
                     "%s is '%s', expected letters, digits and _, with no digit first", key, name);
 }
 
-static jitsvc_status read_names(manifest_reader *r, const char *key, const char ***out,
-                                size_t *count)
+static jitsvc_status check_label(manifest_reader *r, const char *key, const char *name, place at)
+{
+    if (text_is_label(name))
+        return JITSVC_OK;
+    return error_at(r->err, JITSVC_ERR_SYNTAX, at, "%s is '%s', expected letters, digits, _ and -",
+                    key, name);
+}
+
+typedef jitsvc_status name_check(manifest_reader *r, const char *key, const char *name, place at);
+
+static jitsvc_status read_names(manifest_reader *r, const char *key, name_check *check,
+                                const char ***out, size_t *count)
 {
     const ini_entry *entry = ini_find(r->head, key);
     if (!entry)
@@ -185,8 +203,7 @@ static jitsvc_status read_names(manifest_reader *r, const char *key, const char 
                         "%s has more than the limit of %d names", key, INI_MAX_KEYS);
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < list.count && status == JITSVC_OK; i++) {
-        status = check_identifier(r, arena_format(r->memory, "a name in '%s'", key), list.items[i],
-                                  entry->at);
+        status = check(r, arena_format(r->memory, "a name in '%s'", key), list.items[i], entry->at);
         for (size_t j = 0; j < i && status == JITSVC_OK; j++)
             if (strcmp(list.items[i], list.items[j]) == 0)
                 status = error_at(r->err, JITSVC_ERR_SYNTAX, entry->at, "%s names '%s' twice", key,
@@ -197,18 +214,30 @@ static jitsvc_status read_names(manifest_reader *r, const char *key, const char 
     return status;
 }
 
+static jitsvc_status read_entry(manifest_reader *r)
+{
+    plugin *p = r->made;
+    if (p->kind != PLUGIN_PIXEL && p->kind != PLUGIN_SAMPLE)
+        return JITSVC_OK;
+    const ini_entry *entry = ini_find(r->head, "entry");
+    p->entry = entry ? entry->value : manifest_c_name(r->memory, p->name);
+    if (entry)
+        return check_identifier(r, "entry", entry->value, entry->at);
+    if (text_is_identifier(p->entry))
+        return JITSVC_OK;
+    return error_at(r->err, JITSVC_ERR_SYNTAX, p->at,
+                    "a function cannot be called '%s', expected `entry =` to name it", p->entry);
+}
+
 static jitsvc_status read_head(manifest_reader *r)
 {
     plugin *p = r->made;
     p->at = r->head->at;
     p->description = ini_value(r->head, "description", "");
     p->help = ini_value(r->head, "help", "");
-    const ini_entry *entry = ini_find(r->head, "entry");
-    if (p->kind == PLUGIN_PIXEL || p->kind == PLUGIN_SAMPLE)
-        p->entry = entry ? entry->value : p->name;
-    jitsvc_status status = check_identifier(r, "the plugin's name, from its file,", p->name, p->at);
-    if (status == JITSVC_OK && entry)
-        status = check_identifier(r, "entry", entry->value, entry->at);
+    jitsvc_status status = check_label(r, "the plugin's name, from its file,", p->name, p->at);
+    if (status == JITSVC_OK)
+        status = read_entry(r);
     if (status == JITSVC_OK)
         status = manifest_backends(r, r->head, &p->backends);
     if (status == JITSVC_OK)
@@ -217,9 +246,9 @@ static jitsvc_status read_head(manifest_reader *r)
         status = ini_bool(ini_find(r->head, "copies_samples"), &p->copies_samples, r->err);
     p->keeps_geometry |= p->kind == PLUGIN_PIXEL;
     if (status == JITSVC_OK)
-        status = read_names(r, "exports", &p->exports, &p->export_count);
+        status = read_names(r, "exports", check_identifier, &p->exports, &p->export_count);
     if (status == JITSVC_OK)
-        status = read_names(r, "requires", &p->requires, &p->require_count);
+        status = read_names(r, "requires", check_label, &p->requires, &p->require_count);
     return status;
 }
 

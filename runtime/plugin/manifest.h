@@ -8,6 +8,9 @@
 extern const char *const plugin_kind_names[];  /* by plugin_kind, then NULL */
 extern const char *const channel_rule_names[]; /* likewise */
 
+/* The name of a plugin or a choice as code spells it, with _ for each hyphen. */
+const char *manifest_c_name(arena *memory, const char *name);
+
 typedef struct {
     const char *name, *path;
     bool in_memory;     /* no file is looked for, */

@@ -1,6 +1,7 @@
 /* The names that expressions see, and the sections that hold nothing else: [size] and [check]. */
 #include "plugin/reader.h"
 
+#include "plugin/manifest.h"
 #include "plugin/param.h"
 
 #include <string.h>
@@ -52,13 +53,10 @@ static bool choice_is_plain(const plugin *p, const char *choice, size_t index)
 static void add_choice_names(manifest_reader *r, const param_spec *spec)
 {
     for (size_t i = 0; i < spec->choice_count; i++) {
-        char *word = arena_string(r->memory, spec->choices[i]);
-        add_choice(r, arena_format(r->memory, "%s.%s", spec->name, word), i);
-        if (strchr(word, '-')) {
-            for (char *hyphen = word; (hyphen = strchr(hyphen, '-'));)
-                *hyphen = '_';
+        const char *word = manifest_c_name(r->memory, spec->choices[i]);
+        add_choice(r, arena_format(r->memory, "%s.%s", spec->name, spec->choices[i]), i);
+        if (strchr(spec->choices[i], '-'))
             add_choice(r, arena_format(r->memory, "%s.%s", spec->name, word), i);
-        }
         if (choice_is_plain(r->made, spec->choices[i], i))
             add_choice(r, word, i);
     }

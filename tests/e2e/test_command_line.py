@@ -51,7 +51,7 @@ def identity(name):
         ("list extra", "unexpected argument 'extra'"),
         ("info", "an argument is missing"),
         ("info gray", "did you mean 'grey'?"),
-        ("new my-name", "expected letters, digits and _"),
+        ("new my.name", "expected letters, digits, _ and -"),
         ("new float", "means something in CUDA C++"),
         ("new mine --kind pixle", "did you mean 'pixel'?"),
     ],
@@ -139,20 +139,20 @@ def test_info_comes_from_the_manifest(cli):
 
 def test_new_plugins_work_as_they_are(each):
     for kind in ("pixel", "sample", "kernel", "library"):
-        each("new", f"my_{kind}", "--kind", kind, "-p", "p", "-p", "second")
+        each("new", f"my-{kind}", "--kind", kind, "-p", "p", "-p", "second")
     each.plugin(
-        "map",
-        PIXEL + "[param f]\ntype = function\n",
+        "1d-map",
+        PIXEL + "entry = map\nrequires = my-library\n[param f]\ntype = function\n",
         "__device__ float4 map(float4 p, float (*f)(float)) { return {f(p.x), p.y, p.z, p.w}; }",
     )
     image = noise(5, 7, dtype=np.float32)
-    steps = ["map:f=my_library_curve", "my_pixel", "my_kernel"]
+    steps = ["1d-map:f=my_library_curve", "my-pixel", "my-kernel"]
     want = image * np.float32([1.2 * 1.5, 1.5, 0.8 * 1.5])
     want[..., 0] *= image[..., 0] * (3 - 2 * image[..., 0])
     assert_close(each.apply(image, *steps), want)
     green = np.pad(image[..., 1], 1, "edge")
     relief = 0.5 + 2 * (green[2:, 2:] - green[:-2, :-2])
-    assert_close(each.apply(image, "my_sample"), np.dstack([relief] * 3))
+    assert_close(each.apply(image, "my-sample"), np.dstack([relief] * 3))
 
 
 @pytest.mark.parametrize("existing", ["mine.ini", "mine.cu"])
