@@ -99,3 +99,20 @@ bool word_listed(const char *list, const char *word, size_t length)
             return true;
     return false;
 }
+
+void word_list_add(word_list *list, const char *word)
+{
+    *PUSH(list->memory, list->items, list->count) = word;
+}
+
+void word_list_split(word_list *list, const char *words)
+{
+    for (char *rest = arena_string(list->memory, words), *word; (word = strsep(&rest, " "));)
+        if (*word)
+            word_list_add(list, word);
+}
+
+bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}

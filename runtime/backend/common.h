@@ -29,6 +29,18 @@ int64_t fft_points(const fft_desc *fft);
  */
 char *program_find(const char *name);
 
+/* Options, paths and the like. The texts that are added must last as long as the list. */
+typedef struct {
+    arena *memory;
+    const char **items;
+    size_t count;
+} word_list;
+
+void word_list_add(word_list *list, const char *word);
+void word_list_split(word_list *list, const char *words); /* separated by spaces; it copies them */
+
+bool starts_with(const char *text, const char *start);
+
 /* Each list is names with a space before and after every one. */
 bool word_listed(const char *list, const char *word, size_t length);
 extern const char builtin_names[];

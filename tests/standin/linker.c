@@ -14,6 +14,8 @@ typedef struct {
 static void *real(const char *name)
 {
     const char *path = getenv("STANDIN_LINKER");
+    if (!path)
+        abort();
     char symbol[64];
     snprintf(symbol, sizeof symbol, "__nvJitLink%s_%s_0", name, strrchr(path, '.') + 1);
     return dlsym(dlopen(path, RTLD_NOW), symbol);

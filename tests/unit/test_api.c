@@ -497,8 +497,8 @@ static void after_a_fault_every_call_says_so(void **state)
     jitsvc_runtime_close(runtime);
     if (gpu)
         assert_fails(jitsvc_runtime_open(NULL, &another, &err), err, fault, says);
-    else
-        jitsvc_runtime_close(host_open(state, 1, NULL));
+    jitsvc_runtime_close(host_open(&(void *){"cpu"}, 1, NULL));
+    assert_ok(jitsvc_image_save(scratch_path("rescued.npy"), &ins[0], NULL, &err), err);
 }
 
 int main(int argc, char **argv)

@@ -8,11 +8,6 @@
 
 enum { MAX_NOTES = 3 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* What follows "file:line: ", or NULL. */
 static const char *after_place(const char *line)
 {
@@ -51,6 +46,8 @@ static const char *missing_gpu_name(const char *text, int *length)
         missing = missing || strstr(text, complaints[i]);
     if (!missing)
         return NULL;
+    if (strstr(text, "a poisoned identifier")) /* clang does not say which */
+        text = "asm";
     const char *quote = strpbrk(text, "'\""), *name = quote ? quote + 1 : text;
     *length = (int)strcspn(name, "'\":");
     return is_gpu_only(name, *length) ? name : NULL;

@@ -65,9 +65,9 @@ static jitsvc_status build_object(const cpu_toolchain *cxx, const unit_source *u
     jitsvc_status status = workshop_open(&w, cxx->program, err);
     if (status == JITSVC_OK)
         status = put_unit(&w, unit, err);
-    workshop_arguments(&w, cxx->options);
-    workshop_arguments(&w, optimisation);
-    workshop_arguments(&w, "-c " MAIN_NAME);
+    word_list_split(&w.command, cxx->options);
+    word_list_split(&w.command, optimisation);
+    word_list_split(&w.command, "-c " MAIN_NAME);
     if (status == JITSVC_OK)
         status = workshop_run(&w, "unit.o", object, &log, err);
     if (status == JITSVC_ERR_PLUGIN)
@@ -90,17 +90,16 @@ static bool is_supplied(const object_symbol *symbol)
                                   "_TLS_MODULE_BASE_ ";
     const char *name = symbol->name;
     size_t length = strlen(name);
-    if (strstr(name, "6jitsvc3cpu") || strncmp(name, "jitsvc_cpu_", 11) == 0 ||
+    if (strstr(name, "6jitsvc3cpu") || starts_with(name, "jitsvc_cpu_") ||
         word_listed(state, name, length))
         return true;
     /* The compiler's own: aliases, and the accessors of thread-local variables. */
-    if (strchr(name, '.') || strncmp(name, "_ZTH", 4) == 0 || strncmp(name, "_ZTW", 4) == 0)
+    if (strchr(name, '.') || starts_with(name, "_ZTH") || starts_with(name, "_ZTW"))
         return true;
     /* What is local to an intrinsic. */
-    if (strncmp(name, "_ZZ", 3) == 0 &&
-        strncmp(name + 3 + strspn(name + 3, "0123456789"), "__", 2) == 0)
+    if (starts_with(name, "_ZZ") && starts_with(name + 3 + strspn(name + 3, "0123456789"), "__"))
         return true;
-    return !symbol->defined && (symbol->thread_local_storage || strncmp(name, "__", 2) == 0 ||
+    return !symbol->defined && (symbol->thread_local_storage || starts_with(name, "__") ||
                                 toolchain_is_builtin(name) || word_listed(library, name, length));
 }
 
@@ -129,8 +128,8 @@ static void alias_shared_arrays(workshop *w, const strbuf *object)
     object_symbol *symbols = object_symbols(object, &count);
     for (const object_symbol *s = symbols; count > 0; s++, count--)
         if (!s->defined && s->thread_local_storage && strcmp(s->name, "_TLS_MODULE_BASE_") != 0)
-            workshop_argument(
-                w, arena_format(&w->memory, "-Wl,--defsym=%s=jitsvc_cpu_shared", s->name));
+            word_list_add(&w->command,
+                          arena_format(&w->memory, "-Wl,--defsym=%s=jitsvc_cpu_shared", s->name));
     free(symbols);
 }
 
@@ -161,10 +160,10 @@ static jitsvc_status cpu_link(toolchain *tools, const link_desc *link, strbuf *c
     for (size_t i = 0; i < link->object_count && status == JITSVC_OK; i++) {
         const char *name = arena_format(&w.memory, "%zu.o", i);
         status = workshop_put(&w, name, link->objects[i].data, link->objects[i].size, err);
-        workshop_argument(&w, name);
+        word_list_add(&w.command, name);
         alias_shared_arrays(&w, &link->objects[i]);
     }
-    workshop_arguments(&w, LINK_OPTIONS);
+    word_list_split(&w.command, LINK_OPTIONS);
     if (status == JITSVC_OK)
         status = workshop_run(&w, "module.so", code, &log, err);
     if (status == JITSVC_ERR_PLUGIN)

@@ -1,6 +1,5 @@
 #include "backend/cpu/workshop.h"
 
-#include "backend/common.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -21,9 +20,9 @@ static const char *inside(workshop *w, const char *name)
 
 jitsvc_status workshop_open(workshop *w, const char *program, jitsvc_error *err)
 {
-    *w = (workshop){0};
-    workshop_argument(w, program);
-    const char *parents[] = {getenv("TMPDIR"), "/dev/shm", "/tmp"};
+    *w = (workshop){.command.memory = &w->memory};
+    word_list_add(&w->command, program);
+    const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};
     for (size_t i = 0; i < COUNT_OF(parents) && !w->dir; i++)
         if (parents[i] && *parents[i])
             w->dir = mkdtemp(arena_format(&w->memory, "%s/jitsvc-compile-XXXXXX", parents[i]));
@@ -44,33 +43,20 @@ jitsvc_status workshop_put(workshop *w, const char *name, const void *data, size
     return file_write(inside(w, name), data, bytes, err);
 }
 
-void workshop_argument(workshop *w, const char *argument)
-{
-    *PUSH(&w->memory, w->argv, w->argc) = argument;
-}
-
-void workshop_arguments(workshop *w, const char *words)
-{
-    for (char *rest = arena_string(&w->memory, words), *word; (word = strsep(&rest, " "));)
-        if (*word)
-            workshop_argument(w, word);
-}
-
 /* Without what would change the result behind the cache's back, or the wording of messages. */
 static char **compiler_environment(workshop *w)
 {
     static const char dropped[] =
         " CPATH CPLUS_INCLUDE_PATH DEPENDENCIES_OUTPUT GCC_COLORS LANGUAGE"
         " LC_ALL LD_PRELOAD LD_RUN_PATH TMPDIR ";
-    char **kept = NULL;
-    size_t count = 0;
+    word_list kept = {.memory = &w->memory};
     for (char **entry = environ; entry && *entry; entry++)
         if (!word_listed(dropped, *entry, strcspn(*entry, "=")))
-            *PUSH(&w->memory, kept, count) = *entry;
-    *PUSH(&w->memory, kept, count) = "LC_ALL=C";
-    *PUSH(&w->memory, kept, count) = "TMPDIR=.";
-    *PUSH(&w->memory, kept, count) = NULL;
-    return kept;
+            word_list_add(&kept, *entry);
+    word_list_add(&kept, "LC_ALL=C");
+    word_list_add(&kept, "TMPDIR=.");
+    word_list_add(&kept, NULL);
+    return (char **)kept.items;
 }
 
 static int start(workshop *w, pid_t *child)
@@ -93,9 +79,9 @@ static int start(workshop *w, pid_t *child)
     posix_spawnattr_setsigdefault(&attributes, &reset);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
-    workshop_argument(w, NULL);
-    int failure = posix_spawn(child, w->argv[0], &actions, &attributes, (char *const *)w->argv,
-                              compiler_environment(w));
+    word_list_add(&w->command, NULL);
+    int failure = posix_spawn(child, w->command.items[0], &actions, &attributes,
+                              (char *const *)w->command.items, compiler_environment(w));
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
@@ -104,20 +90,20 @@ static int start(workshop *w, pid_t *child)
 jitsvc_status workshop_run(workshop *w, const char *product, strbuf *out, strbuf *log,
                            jitsvc_error *err)
 {
-    workshop_argument(w, "-o");
-    workshop_argument(w, product);
+    word_list_add(&w->command, "-o");
+    word_list_add(&w->command, product);
     pid_t child;
     char text[128];
     int failure = start(w, &child);
     if (failure)
-        return error_set(err, JITSVC_ERR_DEVICE, "cannot start %s: %s", w->argv[0],
+        return error_set(err, JITSVC_ERR_DEVICE, "cannot start %s: %s", w->command.items[0],
                          strerror_r(failure, text, sizeof text));
     /* If the host program reaps children itself, the product alone tells how it went. */
     int ending = 0;
     while (waitpid(child, &ending, 0) < 0 && errno == EINTR)
         continue;
     if (WIFSIGNALED(ending))
-        return error_set(err, JITSVC_ERR_DEVICE, "%s was stopped by signal %d", w->argv[0],
+        return error_set(err, JITSVC_ERR_DEVICE, "%s was stopped by signal %d", w->command.items[0],
                          WTERMSIG(ending));
     if (ending == 0 && file_exists(inside(w, product)))
         return file_read(inside(w, product), SIZE_MAX, out, err);

@@ -2,14 +2,12 @@
 #ifndef BACKEND_CPU_WORKSHOP_H
 #define BACKEND_CPU_WORKSHOP_H
 
-#include "base/memory.h"
-#include "base/strbuf.h"
+#include "backend/common.h"
 
 typedef struct {
     arena memory;
     const char *dir;
-    const char **argv;
-    size_t argc;
+    word_list command; /* starts with the program; the caller adds the arguments */
 } workshop;
 
 /* Close it whether this fails or not. */
@@ -18,8 +16,6 @@ void workshop_close(workshop *w);
 
 jitsvc_status workshop_put(workshop *w, const char *name, const void *data, size_t bytes,
                            jitsvc_error *err);
-void workshop_argument(workshop *w, const char *argument);
-void workshop_arguments(workshop *w, const char *words); /* separated by spaces */
 
 /* Runs the program, and reads the file `product` that it makes. If it ends normally without making
  * it, that is JITSVC_ERR_PLUGIN, with `err` left for the caller to fill from `log`. */

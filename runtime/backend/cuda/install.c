@@ -9,16 +9,10 @@
 
 enum { OLDEST_NVRTC = 1204 };
 
-typedef struct {
-    arena *memory;
-    const char **items;
-    size_t count;
-} path_list;
-
-static void add_path(path_list *list, const char *path)
+static void add_path(word_list *list, const char *path)
 {
     if (path && *path)
-        *PUSH(list->memory, list->items, list->count) = arena_string(list->memory, path);
+        word_list_add(list, arena_string(list->memory, path));
 }
 
 static int newest_first(const void *a, const void *b)
@@ -27,7 +21,7 @@ static int newest_first(const void *a, const void *b)
 }
 
 /* `dir` is taken as it is, whatever characters it has. */
-static void add_matches(path_list *list, const char *dir, const char *pattern)
+static void add_matches(word_list *list, const char *dir, const char *pattern)
 {
     strbuf full = {0};
     for (const char *c = dir; *c; c++)
@@ -51,7 +45,7 @@ static const char *parent(arena *memory, const char *path)
     return kept;
 }
 
-static void add_prefix_of(path_list *list, const char *program)
+static void add_prefix_of(word_list *list, const char *program)
 {
     char *path = program_find(program);
     if (path)
@@ -66,9 +60,9 @@ static const char *chosen_root(void)
 }
 
 /* What the user has pointed at comes before what merely lies about. */
-static path_list list_roots(arena *memory)
+static word_list list_roots(arena *memory)
 {
-    path_list roots = {.memory = memory};
+    word_list roots = {.memory = memory};
     add_path(&roots, chosen_root());
     if (roots.count > 0)
         return roots;
@@ -98,7 +92,7 @@ static path_list list_roots(arena *memory)
 }
 
 /* A root is a toolkit, an environment, a site-packages folder, or the folder of the libraries. */
-static path_list list_libraries(arena *memory, const char *root, const char *name)
+static word_list list_libraries(arena *memory, const char *root, const char *name)
 {
     static const char *const folders[] = {".",
                                           "lib64",
@@ -107,7 +101,7 @@ static path_list list_libraries(arena *memory, const char *root, const char *nam
                                           "lib/*-linux-gnu",
                                           "nvidia/*/lib",
                                           "lib/python3*/*-packages/nvidia/*/lib"};
-    path_list found = {.memory = memory};
+    word_list found = {.memory = memory};
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         add_matches(&found, root, arena_format(memory, "%s/%s", folders[i], name));
     return found;
@@ -115,7 +109,7 @@ static path_list list_libraries(arena *memory, const char *root, const char *nam
 
 static const char *first_match(arena *memory, const char *dir, const char *pattern)
 {
-    path_list found = {.memory = memory};
+    word_list found = {.memory = memory};
     add_matches(&found, dir, pattern);
     return found.count > 0 ? found.items[0] : NULL;
 }
@@ -185,9 +179,9 @@ jitsvc_status install_find_compiler(compiler_install *out, jitsvc_error *err)
     *out = (compiler_install){0};
     strbuf rejected = {0};
     bool found = false;
-    path_list roots = list_roots(&out->memory);
+    word_list roots = list_roots(&out->memory);
     for (size_t r = 0; r < roots.count && !found; r++) {
-        path_list files = list_libraries(&out->memory, roots.items[r], "libnvrtc-builtins.so.*.*");
+        word_list files = list_libraries(&out->memory, roots.items[r], "libnvrtc-builtins.so.*.*");
         for (size_t i = 0; i < files.count && !found; i++)
             found = accept_compiler(out, files.items[i], &rejected);
     }
@@ -206,9 +200,9 @@ jitsvc_status install_find_cufft(char **out, jitsvc_error *err)
 {
     *out = NULL;
     arena memory = {0};
-    path_list roots = list_roots(&memory);
+    word_list roots = list_roots(&memory);
     for (size_t r = 0; r < roots.count && !*out; r++) {
-        path_list files = list_libraries(&memory, roots.items[r], "libcufft.so.[1-9][0-9]");
+        word_list files = list_libraries(&memory, roots.items[r], "libcufft.so.[1-9][0-9]");
         *out = files.count > 0 ? mem_string(files.items[0]) : NULL;
     }
     jitsvc_status status = JITSVC_OK;

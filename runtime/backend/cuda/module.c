@@ -9,20 +9,20 @@
 
 enum { DEFAULT_SHARED_BYTES = 48 * 1024 }; /* a kernel must ask for more */
 
-typedef struct kernel {
-    struct kernel *next;
+typedef struct loaded_kernel {
+    struct loaded_kernel *next;
     const char *name;
     cu_function *function;
     launch_limits limits;
     int registers, static_shared_bytes;
     atomic_bool shared_raised;
-} kernel;
+} loaded_kernel;
 
 typedef struct {
     cu_module *handle;
     arena memory;
-    kernel *kernels;
-} module;
+    loaded_kernel *kernels;
+} loaded_module;
 
 jitsvc_status cuda_load(device *dev, const void *code, size_t bytes, device_module **out,
                         jitsvc_error *err)
@@ -36,16 +36,16 @@ jitsvc_status cuda_load(device *dev, const void *code, size_t bytes, device_modu
     jitsvc_status status = scope_leave(&scope);
     free(aligned);
     if (status == JITSVC_OK) {
-        module *m = mem_alloc(sizeof *m);
+        loaded_module *m = mem_alloc(sizeof *m);
         m->handle = handle;
         *out = (device_module *)m;
     }
     return status;
 }
 
-void cuda_unload(device *dev, device_module *loaded)
+void cuda_unload(device *dev, device_module *module)
 {
-    module *m = (module *)loaded;
+    loaded_module *m = (loaded_module *)module;
     if (!m)
         return;
     cuda_scope scope = scope_enter(dev, NULL);
@@ -65,9 +65,9 @@ static jitsvc_status check_lookup(const cuda_scope *scope, const char *name, cu_
                      name);
 }
 
-static jitsvc_status add_kernel(device *dev, module *m, const char *name, jitsvc_error *err)
+static jitsvc_status add_kernel(device *dev, loaded_module *m, const char *name, jitsvc_error *err)
 {
-    kernel *k = arena_alloc(&m->memory, sizeof *k);
+    loaded_kernel *k = arena_alloc(&m->memory, sizeof *k);
     cuda_scope scope = scope_enter(dev, err);
     if (scope.status == JITSVC_OK)
         scope.status =
@@ -87,13 +87,13 @@ static jitsvc_status add_kernel(device *dev, module *m, const char *name, jitsvc
     return status;
 }
 
-jitsvc_status cuda_kernel(device *dev, device_module *loaded, const char *name, device_kernel **out,
+jitsvc_status cuda_kernel(device *dev, device_module *module, const char *name, device_kernel **out,
                           jitsvc_error *err)
 {
     cuda_device *gpu = (cuda_device *)dev;
-    module *m = (module *)loaded;
+    loaded_module *m = (loaded_module *)module;
     pthread_mutex_lock(&gpu->lock);
-    kernel *k = m->kernels;
+    loaded_kernel *k = m->kernels;
     while (k && strcmp(k->name, name) != 0)
         k = k->next;
     jitsvc_status status = k ? driver_health(err) : add_kernel(dev, m, name, err);
@@ -102,29 +102,29 @@ jitsvc_status cuda_kernel(device *dev, device_module *loaded, const char *name, 
     return status;
 }
 
-int cuda_registers(device *dev, device_kernel *found)
+int cuda_registers(device *dev, device_kernel *kernel)
 {
     (void)dev;
-    return ((kernel *)found)->registers;
+    return ((loaded_kernel *)kernel)->registers;
 }
 
-jitsvc_status cuda_variable(device *dev, device_module *loaded, const char *symbol, void **out,
+jitsvc_status cuda_variable(device *dev, device_module *module, const char *symbol, void **out,
                             jitsvc_error *err)
 {
     *out = NULL;
     size_t bytes;
     cuda_scope scope = scope_enter(dev, err);
     if (scope.status == JITSVC_OK)
-        scope.status =
-            check_lookup(&scope, symbol,
-                         driver.cuModuleGetGlobal(out, &bytes, ((module *)loaded)->handle, symbol));
+        scope.status = check_lookup(
+            &scope, symbol,
+            driver.cuModuleGetGlobal(out, &bytes, ((loaded_module *)module)->handle, symbol));
     return scope_leave(&scope);
 }
 
 jitsvc_status cuda_launch(device *dev, device_queue *queue, const launch_desc *launch,
                           jitsvc_error *err)
 {
-    kernel *k = (kernel *)launch->kernel;
+    loaded_kernel *k = (loaded_kernel *)launch->kernel;
     jitsvc_status status = launch_check(dev, launch, &k->limits, err);
     if (status != JITSVC_OK || launch_is_empty(launch))
         return status;

@@ -8,11 +8,6 @@
 
 enum { MAX_ERRORS = 8, MAX_DETAILS = 4 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* In "file(12): text", cuts the line after the file and the number, and returns the text. */
 static char *split_place(char *line, char **number)
 {

@@ -57,24 +57,6 @@ typedef struct {
     linker_api linker;
 } cuda_toolchain;
 
-typedef struct {
-    arena *memory;
-    const char **items;
-    size_t count;
-} text_list;
-
-static void add_text(text_list *list, const char *text)
-{
-    *PUSH(list->memory, list->items, list->count) = text;
-}
-
-static void add_words(text_list *list, const char *words)
-{
-    for (char *rest = arena_string(list->memory, words), *word; (word = strsep(&rest, " "));)
-        if (*word)
-            add_text(list, word);
-}
-
 static int fetch(const product *what, void *handle, strbuf *out)
 {
     size_t bytes = 0;
@@ -179,28 +161,28 @@ static jitsvc_status ensure_loaded(cuda_toolchain *cuda, jitsvc_error *err)
 static int create_program(const nvrtc_api *nvrtc, const unit_source *unit, arena *memory,
                           void **out)
 {
-    text_list names = {.memory = memory}, texts = {.memory = memory};
+    word_list names = {.memory = memory}, texts = {.memory = memory};
     size_t count;
     const source_file *files = unit_includes(unit, memory, &count);
     for (size_t i = 0; i < count; i++) {
-        add_text(&names, files[i].name);
-        add_text(&texts, files[i].text);
+        word_list_add(&names, files[i].name);
+        word_list_add(&texts, files[i].text);
     }
     return nvrtc->create(out, unit->main.text, unit->main.name, (int)names.count, texts.items,
                          names.items);
 }
 
-static text_list compile_options(const cuda_toolchain *cuda, bool quick, arena *memory)
+static word_list compile_options(const cuda_toolchain *cuda, bool quick, arena *memory)
 {
-    text_list options = {.memory = memory};
-    add_words(&options, COMPILE_OPTIONS " " STACK_OPTION);
-    add_text(&options, arena_format(memory, "-arch=compute_%d", cuda->base.arch));
+    word_list options = {.memory = memory};
+    word_list_split(&options, COMPILE_OPTIONS " " STACK_OPTION);
+    word_list_add(&options, arena_format(memory, "-arch=compute_%d", cuda->base.arch));
     if (!quick)
-        add_text(&options, "-dlto");
+        word_list_add(&options, "-dlto");
     if (cuda->install.version >= NVRTC_WITH_CACHE) /* using that cache would start the driver */
-        add_words(&options, quick ? "--no-cache -Ofc=max" : "--no-cache");
+        word_list_split(&options, quick ? "--no-cache -Ofc=max" : "--no-cache");
     for (size_t i = 0; i < cuda->install.include_dir_count; i++)
-        add_text(&options, arena_format(memory, "-I%s", cuda->install.include_dirs[i]));
+        word_list_add(&options, arena_format(memory, "-I%s", cuda->install.include_dirs[i]));
     return options;
 }
 
@@ -231,7 +213,7 @@ static jitsvc_status run_nvrtc(cuda_toolchain *cuda, const unit_source *unit, bo
     const nvrtc_api *nvrtc = &cuda->nvrtc;
     arena memory = {0};
     void *program = NULL;
-    text_list options = compile_options(cuda, quick, &memory);
+    word_list options = compile_options(cuda, quick, &memory);
     int result = create_program(nvrtc, unit, &memory, &program);
     if (result == 0)
         result = nvrtc->compile(program, (int)options.count, options.items);
@@ -262,18 +244,18 @@ static jitsvc_status cuda_symbols(toolchain *tools, const unit_source *unit, str
     return status;
 }
 
-static text_list link_options(const cuda_toolchain *cuda, const link_desc *link, bool to_ptx,
+static word_list link_options(const cuda_toolchain *cuda, const link_desc *link, bool to_ptx,
                               arena *memory)
 {
-    text_list options = {.memory = memory};
-    add_words(&options, to_ptx ? LINK_OPTIONS " -ptx" : LINK_OPTIONS);
+    word_list options = {.memory = memory};
+    word_list_split(&options, to_ptx ? LINK_OPTIONS " -ptx" : LINK_OPTIONS);
     if (cuda->install.version >= NVRTC_WITH_CACHE)
-        add_text(&options, "-no-cache");
-    add_text(&options, arena_format(memory, "-arch=sm_%d", cuda->base.arch));
+        word_list_add(&options, "-no-cache");
+    word_list_add(&options, arena_format(memory, "-arch=sm_%d", cuda->base.arch));
     for (size_t i = 0; i < link->kernel_count; i++)
-        add_text(&options, arena_format(memory, "-kernels-used=%s", link->kernels[i]));
+        word_list_add(&options, arena_format(memory, "-kernels-used=%s", link->kernels[i]));
     for (size_t i = 0; i < link->variable_count; i++)
-        add_text(&options, arena_format(memory, "-variables-used=%s", link->variables[i]));
+        word_list_add(&options, arena_format(memory, "-variables-used=%s", link->variables[i]));
     return options;
 }
 
@@ -297,7 +279,7 @@ static jitsvc_status run_linker(const cuda_toolchain *cuda, const link_desc *lin
     arena memory = {0};
     strbuf log = {0}, errors = {0};
     void *handle = NULL;
-    text_list options = link_options(cuda, link, to_ptx, &memory);
+    word_list options = link_options(cuda, link, to_ptx, &memory);
     int result = linker->create(&handle, (unsigned)options.count, options.items);
     if (result != 0)
         handle = NULL; /* version 12.4 crashes on destroying it */

@@ -116,6 +116,13 @@ KERNEL(check_warps)
     const unsigned rank = rank_in_block(), lane = rank % 32, base = rank - lane;
     EXPECT(__syncthreads_count(rank % 3 == 0) == 27);
     EXPECT(__syncthreads_or(rank == 79) && !__syncthreads_and(rank != 79));
+    volatile __shared__ int flag;
+    flag = 0;
+    __syncthreads();
+    if (rank == 79)
+        flag = 1;
+    while (rank == 0 && !flag)
+        __nanosleep(10);
     const unsigned all = rank < 64 ? ~0u : 0xffffu, size = __popc(all);
     EXPECT(__shfl_sync(all, rank, 5) == base + 5);
     EXPECT(__shfl_sync(all, rank, 9, 8) == rank / 8 * 8 + 1);
