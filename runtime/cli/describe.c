@@ -57,7 +57,7 @@ static void add_param(strbuf *out, const param_spec *spec)
     json_add_number(next(out, "max"), spec->max);
     add_texts(out, "choices", spec->choices, spec->choice_count);
     add_flag(out, "constant", spec->constant);
-    add_text(out, "format", spec->cube ? "cube" : NULL);
+    add_text(out, "format", spec->cube ? "cube" : spec->size ? "size" : NULL);
     add_text(out, "arguments", spec->arguments);
     add_text(out, "unit", spec->unit);
     add_text(out, "help", spec->help);

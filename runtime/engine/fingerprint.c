@@ -27,6 +27,7 @@ static void add_step(digest *sum, const plan_step *step, strbuf *files)
         hash_add(sum, &step->params[i].given, sizeof(bool));
         hash_add(sum, value->numbers, sizeof value->numbers);
         hash_add(sum, value->list, value->count * sizeof *value->list);
+        hash_add(sum, &value->columns, sizeof value->columns);
         hash_add_text(sum, value->text);
         add_ref(sum, &step->feeds[i]);
         add_path(files, value->file);

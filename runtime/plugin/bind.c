@@ -42,6 +42,7 @@ static jitsvc_status take_params(binder *b)
         }
         slots[PARAM_SLOT_GIVEN] = value->given;
         slots[PARAM_SLOT_COUNT] = (double)value->count;
+        slots[PARAM_SLOT_COLUMNS] = (double)value->columns;
     }
     return JITSVC_OK;
 }

@@ -147,7 +147,7 @@ static jitsvc_status finish(cube_reader *r, float_list *out)
                 r->err, JITSVC_ERR_FORMAT, "%s: the domain is %s..%s, expected it to rise",
                 r->at.file, text_of_float(r->header[i]).text, text_of_float(r->header[i + 3]).text);
     memcpy(r->table, r->header, sizeof r->header);
-    *out = (float_list){r->table, HEADER_FLOATS + 3 * r->rows};
+    *out = (float_list){.items = r->table, .count = HEADER_FLOATS + 3 * r->rows};
     return JITSVC_OK;
 }
 

@@ -27,7 +27,7 @@ static jitsvc_status check_keys_suit_type(manifest_reader *r, const ini_section 
         {"min", "numbers", numeric},
         {"max", "numbers", numeric},
         {"choices", "`type = enum`", type == PARAM_ENUM},
-        {"format", "`type = float[]`", type == PARAM_FLOATS},
+        {"format", "`type = float[]` or float2", type == PARAM_FLOATS || type == PARAM_FLOAT2},
         {"arguments", "`type = code`", type == PARAM_CODE},
         {"constant", "values, not functions", type != PARAM_FUNCTION},
     };
@@ -121,9 +121,12 @@ static jitsvc_status declare_param(manifest_reader *r, const ini_section *sectio
     if (status == JITSVC_OK)
         status = ini_bool(ini_find(section, "constant"), &spec->constant, r->err);
     if (status == JITSVC_OK)
-        status = ini_choice(ini_find(section, "format"),
-                            (const char *const[]){"numbers", "cube", NULL}, &format, r->err);
-    spec->cube = format == 1;
+        status = ini_choice(
+            ini_find(section, "format"),
+            (const char *const[]){"numbers", type == PARAM_FLOAT2 ? "size" : "cube", NULL}, &format,
+            r->err);
+    spec->cube = format == 1 && type == PARAM_FLOATS;
+    spec->size = format == 1 && type == PARAM_FLOAT2;
     if (status == JITSVC_OK && type == PARAM_ENUM)
         status = read_choices(r, section, spec);
     if (status == JITSVC_OK && type == PARAM_CODE)

@@ -19,8 +19,10 @@ static void add_param_names(manifest_reader *r, const param_spec *spec, size_t s
     for (int i = 0; i < width && width > 1; i++)
         add_name(r, arena_format(r->memory, "%s.%c", spec->name, "xyzw"[i]), slot + i);
     add_name(r, arena_format(r->memory, "given(%s)", spec->name), slot + PARAM_SLOT_GIVEN);
-    if (spec->type == PARAM_FLOATS)
+    if (spec->type == PARAM_FLOATS) {
         add_name(r, arena_format(r->memory, "count(%s)", spec->name), slot + PARAM_SLOT_COUNT);
+        add_name(r, arena_format(r->memory, "%s.columns", spec->name), slot + PARAM_SLOT_COLUMNS);
+    }
 }
 
 static void add_buffer_names(manifest_reader *r, const buffer_spec *spec, size_t slot)

@@ -32,6 +32,37 @@ static void note_gap(comma_evidence *seen, const char *number, const char *gap, 
         seen->first_bare = number;
 }
 
+/* Rows end at closing brackets; without those at line ends; without those at semicolons. */
+typedef enum { NO_BREAK, BREAK_SEMICOLON, BREAK_LINE, BREAK_BRACKET } row_break;
+
+typedef struct {
+    row_break strongest;
+    size_t columns, row_start;
+} row_evidence;
+
+static row_break break_between(const char *gap, const char *next)
+{
+    row_break found = NO_BREAK;
+    for (const char *c = gap; c < next; c = *c == '#' ? strchrnul(c, '\n') : c + 1) {
+        row_break here = strchr(")]}", *c) ? BREAK_BRACKET
+                         : *c == '\n'      ? BREAK_LINE
+                         : *c == ';'       ? BREAK_SEMICOLON
+                                           : NO_BREAK;
+        found = here > found ? here : found;
+    }
+    return found;
+}
+
+/* `kind` is what follows the first `count` numbers. */
+static void note_break(row_evidence *rows, row_break kind, size_t count)
+{
+    if (kind > rows->strongest)
+        *rows = (row_evidence){kind, count, count};
+    else if (kind == rows->strongest)
+        *rows = (row_evidence){kind, count - rows->row_start == rows->columns ? rows->columns : 0,
+                               count};
+}
+
 /* A spreadsheet's error in a cell must not pass for a comment. */
 static bool starts_comment(const char *at)
 {
@@ -70,6 +101,7 @@ static jitsvc_status scan_numbers(const char *name, const char *text, bool any_c
                                   number_list *out, jitsvc_error *err)
 {
     comma_evidence seen = {0};
+    row_evidence rows = {0};
     for (const char *start = skip_gap(text, false), *end; *start;) {
         double value = text_scan_number(start, &end);
         const char *next = skip_gap(end, true);
@@ -85,8 +117,11 @@ static jitsvc_status scan_numbers(const char *name, const char *text, bool any_c
                             name, NUMBERS_MAX_COUNT);
         *PUSH(NULL, out->items, out->count) = value;
         note_gap(&seen, start, end, next);
+        note_break(&rows, *next ? break_between(end, next) : rows.strongest, out->count);
         start = next;
     }
+    /* One number to a line is how a plain list is written. */
+    out->columns = rows.columns > 1 || rows.strongest == BREAK_BRACKET ? rows.columns : 0;
     if (any_count && seen.first_bare && seen.other_gap && !seen.commas_separate)
         return error_at(err, JITSVC_ERR_SYNTAX, place_of(at, text, seen.first_bare),
                         "%s holds '%.*s', which may be one number or two; write decimals with a "
@@ -100,7 +135,7 @@ jitsvc_status numbers_parse(arena *memory, const char *name, const char *text, b
 {
     number_list read = {0};
     jitsvc_status status = scan_numbers(name, text, any_count, at, &read, err);
-    out->count = read.count;
+    *out = read;
     out->items = arena_copy(memory, read.items, read.count * sizeof *read.items);
     free(read.items);
     return status;
@@ -120,7 +155,7 @@ jitsvc_status floats_parse(arena *memory, const char *name, const char *text, pl
 {
     number_list read = {0};
     jitsvc_status status = scan_numbers(name, text, true, at, &read, err);
-    *out = (float_list){arena_alloc(memory, read.count * sizeof(float)), read.count};
+    *out = (float_list){arena_alloc(memory, read.count * sizeof(float)), read.count, read.columns};
     for (size_t i = 0; i < read.count && status == JITSVC_OK; i++)
         status = narrow(read.items[i], name, at, &out->items[i], err);
     free(read.items);
@@ -168,7 +203,8 @@ static jitsvc_status load_array(arena *memory, const char *path, float_list *out
             error_set(err, JITSVC_ERR_SHAPE, "%s: holds the %s, expected at most %d real numbers",
                       path, layout_describe(&shape).text, NUMBERS_MAX_COUNT);
     else
-        *out = (float_list){arena_alloc(memory, count * sizeof(float)), count};
+        *out = (float_list){arena_alloc(memory, count * sizeof(float)), count,
+                            shape.rank == 2 ? shape.shape[1] : 0};
     for (size_t i = 0; i < count && status == JITSVC_OK; i++)
         status = narrow(sample_value(shape.type, samples, i), path, NOWHERE, &out->items[i], err);
     free(samples);

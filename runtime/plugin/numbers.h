@@ -11,11 +11,12 @@ enum { NUMBERS_MAX_COUNT = 3 * 256 * 256 * 256 + 7 /* the largest .cube */ };
 typedef struct {
     double *items;
     size_t count;
+    size_t columns; /* of a matrix, or 0 where the numbers were not given in equal rows */
 } number_list;
 
 typedef struct {
     float *items;
-    size_t count;
+    size_t count, columns;
 } float_list;
 
 /* Whether rounding to float keeps it finite, if it was. */

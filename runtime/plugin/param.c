@@ -112,6 +112,26 @@ static jitsvc_status parse_vector(arena *memory, const param_spec *spec, const c
     return JITSVC_OK;
 }
 
+/* 3000x2000 or 3000,2000; one number is a square. */
+static jitsvc_status parse_size(arena *memory, const param_spec *spec, const char *text,
+                                param_value *out, jitsvc_error *err)
+{
+    char *spelled = arena_string(memory, text), *by = strstr(spelled, "\u00D7");
+    if (by)
+        memcpy(by, ", ", 2);
+    else if ((by = strpbrk(spelled, "xX")))
+        *by = ',';
+    number_list list;
+    if (numbers_parse(memory, spec->name, spelled, false, out->at, &list, NULL) != JITSVC_OK ||
+        list.count > 2 || list.count < (by ? 2 : 1))
+        return error_at(err, JITSVC_ERR_SYNTAX, out->at,
+                        "%s is '%s', expected a width and a height, as in 3000x2000", spec->name,
+                        text);
+    out->numbers[0] = list.items[0];
+    out->numbers[1] = list.items[list.count - 1];
+    return JITSVC_OK;
+}
+
 /* Only a plugin whose default is empty expects that; another might read past the end. */
 static jitsvc_status parse_list(arena *memory, const param_spec *spec, const char *text,
                                 param_value *out, jitsvc_error *err)
@@ -120,9 +140,11 @@ static jitsvc_status parse_list(arena *memory, const param_spec *spec, const cha
     jitsvc_status status = floats_parse(memory, spec->name, text, out->at, &list, err);
     out->list = list.items;
     out->count = list.count;
+    out->columns = list.columns;
     if (status != JITSVC_OK || list.count > 0 || (spec->default_text && !*spec->default_text))
         return status;
-    return error_at(err, JITSVC_ERR_SYNTAX, out->at, "%s is empty, expected %s", spec->name,
+    return error_at(err, JITSVC_ERR_SYNTAX, out->at, "%s is %s, expected %s", spec->name,
+                    *text ? arena_format(memory, "'%s'", text) : "empty",
                     spec->cube ? "a .cube file" : "numbers or a file of them");
 }
 
@@ -169,6 +191,20 @@ static jitsvc_status parse_code(arena *memory, const param_spec *spec, const cha
     return JITSVC_OK;
 }
 
+/* Nobody remembers whether it is top-left, top_left or "top left". */
+static int choice_but_for_gaps(const param_spec *spec, const char *text)
+{
+    for (size_t i = 0; i < spec->choice_count; i++) {
+        const char *a = text, *b = spec->choices[i];
+        while (*a && *b &&
+               (text_lower(*a) == text_lower(*b) || (strchr("-_ ", *a) && strchr("-_", *b))))
+            a++, b++;
+        if (!*a && !*b)
+            return (int)i;
+    }
+    return -1;
+}
+
 static jitsvc_status parse_by_type(arena *memory, const param_spec *spec, const char *text,
                                    param_value *out, jitsvc_error *err)
 {
@@ -186,6 +222,8 @@ static jitsvc_status parse_by_type(arena *memory, const param_spec *spec, const 
         return status;
     case PARAM_ENUM:
         status = ini_choice(&entry, spec->choices, &index, err);
+        if (status != JITSVC_OK && (index = choice_but_for_gaps(spec, text)) >= 0)
+            status = JITSVC_OK;
         out->numbers[0] = index;
         return status;
     case PARAM_FUNCTION:
@@ -199,7 +237,7 @@ static jitsvc_status parse_by_type(arena *memory, const param_spec *spec, const 
     case PARAM_CODE:
         return parse_code(memory, spec, text, out, err);
     default:
-        return parse_vector(memory, spec, text, out, err);
+        return (spec->size ? parse_size : parse_vector)(memory, spec, text, out, err);
     }
 }
 
@@ -221,6 +259,7 @@ jitsvc_status param_load(arena *memory, const param_spec *spec, const char *path
     *out = (param_value){.given = true,
                          .list = list.items,
                          .count = list.count,
+                         .columns = list.columns,
                          .file = arena_string(memory, path),
                          .at = at};
     return param_check(spec, out, err);

@@ -38,6 +38,7 @@ typedef struct {
     double numbers[4]; /* scalars, vectors, and an enum's index; NaN while not yet known */
     const float *list; /* PARAM_FLOATS */
     size_t count;
+    size_t columns;   /* if the list was given as a matrix, else 0 */
     const char *text; /* PARAM_FUNCTION: the export. PARAM_CODE: one checked expression */
     const char *file; /* the file that `list` came from, or NULL */
     place at;
@@ -55,6 +56,7 @@ typedef struct {
     size_t choice_count;
     const char *arguments; /* PARAM_CODE: what the expression sees; "float4 p" by default */
     bool cube;             /* PARAM_FLOATS: `format = cube` */
+    bool size;             /* PARAM_FLOAT2: `format = size` */
     place at;
 } param_spec;
 

@@ -7,7 +7,8 @@
 
 /* These slots come first, then each parameter's, each buffer's, the dimensions and the sizes. */
 enum { SLOT_CPU, SLOT_CUDA, SLOT_FULL_SCALE, FIXED_SLOTS };
-enum { PARAM_SLOT_GIVEN = 4, PARAM_SLOT_COUNT, PARAM_SLOTS }; /* after its four numbers */
+/* A parameter has its four numbers, and then these. */
+enum { PARAM_SLOT_GIVEN = 4, PARAM_SLOT_COUNT, PARAM_SLOT_COLUMNS, PARAM_SLOTS };
 enum {
     BUFFER_SLOT_H, /* these three in the order of an image's shape */
     BUFFER_SLOT_W,

@@ -3,7 +3,7 @@
 import filter_references as references
 import numpy as np
 import pytest
-from harness import noise
+from harness import assert_close, noise
 from workbench import (
     apply_steps,
     as_rgba,
@@ -119,9 +119,19 @@ def test_resize_spreads_nan_no_further_than_its_filter(each):
     check(each, images, [f"resize scale=0.5 filter={f}" for f in references.PILLOW_FILTERS])
 
 
+def test_convolve_keeps_the_rows_of_its_matrix(each):
+    image = noise(6, 9, 3, np.float32)
+    np.save(each.dir / "column.npy", [[1], [2], [3], [4]])
+    for kernel, width, count in [("column.npy", 1, 4), ('"1,2,3;4,5,6"', 3, 6)]:
+        want = references.convolve(as_rgba(image), np.arange(1.0, count + 1), width)
+        assert_close(
+            each.apply(image, f"convolve:kernel={kernel}"), want[..., :3].astype(np.float32), 1e-4
+        )
+
+
 def test_fit_can_leave_a_small_image_alone(each):
     images = {"small": noise(5, 8), "large": noise(50, 80)}
-    results = {n: got for _, n, got in apply_steps(each, images, ["resize fit=40,40 enlarge=no"])}
+    results = {n: got for _, n, got in apply_steps(each, images, ["resize fit=40x40 enlarge=no"])}
     assert np.array_equal(results["small"], images["small"])
     assert results["large"].shape == (25, 40, 3)
 
@@ -169,8 +179,10 @@ def test_native_range_filters_counts(each):
         ("resize", "exactly one way"),
         ("resize:scale=2:width=5", "exactly one way"),
         ("resize:scale=0", "above 0"),
-        ("resize:fit=0,10", "at least 1,1"),
-        ("convolve:kernel=1,2,3", "3 weights, expected whole rows of 2"),
+        ("resize:fit=0,10", "at least 1x1"),
+        ("resize:fit=10x", "as in 3000x2000"),
+        ("convolve:kernel=1,2,3:width=2", "3 weights, expected whole rows of 2"),
+        ("convolve:kernel=1,2,3,4,5,6", "6 weights, which make no square"),
         ("convolve:kernel=1:divisor=0", "divisor is 0"),
         ("median:radius=-1", "radius"),
         ("histogram:low=1:high=1", "low below high"),

@@ -161,7 +161,13 @@ static void values_are_taken_or_refused_by_type(void **state)
         {"bool", "2", JITSVC_ERR_SYNTAX, 0},
         {"enum\nchoices = up, down", "DOWN", JITSVC_OK, 1},
         {"enum\nchoices = up, down", "1", JITSVC_ERR_RANGE, 0},
+        {"enum\nchoices = top, top-left", "Top_Left", JITSVC_OK, 1},
         {"float2", "3,4", JITSVC_OK, 4},
+        {"float2", "3", JITSVC_ERR_SYNTAX, 0},
+        {"float2\nformat = size", "30x20", JITSVC_OK, 20},
+        {"float2\nformat = size", "0 \u00D7 20", JITSVC_OK, 20},
+        {"float2\nformat = size", "30", JITSVC_OK, 30},
+        {"float2\nformat = size", "1x2x3", JITSVC_ERR_SYNTAX, 0},
         {"float2", "(3 4)", JITSVC_OK, 4},
         {"float2", "0,5, 0,5", JITSVC_ERR_SYNTAX, 0},
         {"float2\nmax = 3", "3, 4", JITSVC_ERR_RANGE, 0},
@@ -189,6 +195,26 @@ static void values_are_taken_or_refused_by_type(void **state)
         double last = got.count ? got.list[got.count - 1] : got.numbers[got.numbers[1] != 0];
         if (status != cases[i].status || (status == JITSVC_OK && last != cases[i].last))
             fail_msg("'%s' as %s: status %d, value %g", cases[i].text, cases[i].keys, status, last);
+    }
+}
+
+static void a_list_knows_its_rows(void **state)
+{
+    static const struct {
+        const char *text;
+        size_t columns;
+    } cases[] = {
+        {"1, 2, 3, 4", 0},          {"1,2,3;4,5,6", 3}, {"1;2;3 # [a]\n4;5;6\n", 3},
+        {"[[1 2\n3] [4 5\n6]]", 3}, {"[[1], [2]]", 1},  {"1\n2\n3\n4", 0},
+        {"1 2 3\n4 5", 0},          {"1 2; 3; 4 5", 0},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        param_value got;
+        jitsvc_error err;
+        assert_ok(parse_value("float[]", cases[i].text, &got, &err), err);
+        if (got.columns != cases[i].columns)
+            fail_msg("'%s' has rows of %zu", cases[i].text, got.columns);
     }
 }
 
@@ -355,6 +381,7 @@ int main(void)
         cmocka_unit_test(mistakes_name_their_line),
         cmocka_unit_test(arguments_find_what_they_name),
         cmocka_unit_test(values_are_taken_or_refused_by_type),
+        cmocka_unit_test(a_list_knows_its_rows),
         cmocka_unit_test(code_is_one_expression),
         cmocka_unit_test(constants_are_stored_as_the_device_holds_them),
         cmocka_unit_test(cube_files_give_their_table),
