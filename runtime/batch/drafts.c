@@ -60,6 +60,7 @@ jitsvc_status drafts_open_page(drafts *d, size_t output, size_t page, image_writ
         staged_file *file = &d->files[draft->next_file];
         strbuf path = {0};
         naming_expand(&d->job->outputs[output], d->name, page, &path);
+        draft->options.hash = d->hashed ? file_hash_begin() : NULL;
         status = staged_open(file, path.data, d->tag, err);
         if (status == JITSVC_OK)
             status = image_writer_open(file->fd, file->path, &draft->options, &draft->writer, err);
@@ -86,6 +87,9 @@ jitsvc_status drafts_close_page(drafts *d, size_t output, size_t page, jitsvc_er
     if (fstat(file->fd, &info) != 0)
         return error_errno(err, "%s: cannot write", file->path);
     d->stamps[index] = stamp_of(&info);
+    d->stamps[index].hashed = d->hashed;
+    d->stamps[index].hash = file_hash_end(draft->options.hash);
+    draft->options.hash = NULL;
     if (more) { /* a stack may have more pages than a process has descriptors */
         if (close(file->fd) != 0)
             status = error_errno(err, "%s: cannot write", file->path);
@@ -126,14 +130,15 @@ jitsvc_status drafts_commit(drafts *d, const char *replaced, bool sync, jitsvc_e
 
 void drafts_discard(drafts *d)
 {
-    for (size_t i = 0; d->outputs && i < d->job->plan->output_count; i++)
-        if (d->outputs[i].writer)
-            image_writer_close(d->outputs[i].writer);
+    for (size_t i = 0; d->outputs && i < d->job->plan->output_count; i++) {
+        image_writer_close(d->outputs[i].writer);
+        file_hash_end(d->outputs[i].options.hash);
+    }
     for (size_t i = 0; i < d->file_count; i++)
         staged_abort(&d->files[i]);
     free(d->outputs);
     free(d->sinks);
     free(d->files);
     free(d->stamps);
-    *d = (drafts){.job = d->job, .tag = d->tag, .warnings = d->warnings};
+    *d = (drafts){.job = d->job, .tag = d->tag, .warnings = d->warnings, .hashed = d->hashed};
 }

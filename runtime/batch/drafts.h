@@ -13,11 +13,12 @@ typedef struct {
     size_t next_file;
 } draft_output;
 
-/* The caller sets the first three; the rest start zeroed. */
+/* The caller sets the first four; the rest start zeroed. */
 typedef struct {
     const job *job;
     const char *tag;
     reporter warnings;
+    bool hashed; /* the stamps are to have hashes */
 
     const char *name;
     size_t end_page;

@@ -29,6 +29,7 @@ typedef struct {
     bool found : 1; /* in a folder or by a glob, not named */
     bool is_link : 1;
     bool in_place : 1;      /* one of its outputs replaces it */
+    bool replaced : 1;      /* and the journal shows that one has */
     bool needs_room : 1;    /* it has run out of memory: tracing, which fuses nothing, takes more */
     bool failed_before : 1; /* in an earlier round, which said so */
 } input_item;

@@ -1,16 +1,14 @@
 #include "batch/record.h"
 
-#include "base/file.h"
+#include "base/file_hash.h"
 #include "base/memory.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { HASH_CHUNK_BYTES = 64 << 10, WORD_DIGITS = 16 }; /* both are part of the format */
+enum { WORD_DIGITS = 16 };
 
 file_stamp stamp_of(const struct stat *info)
 {
@@ -27,31 +25,14 @@ bool stamp_take(const char *path, file_stamp *out)
     return seen;
 }
 
-void stamp_add_hash(const char *path, file_stamp *stamp)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    char chunk[HASH_CHUNK_BYTES];
-    stamp->hash = (digest){0};
-    stamp->hashed = fd >= 0;
-    for (int64_t at = 0; stamp->hashed && at < stamp->bytes; at += HASH_CHUNK_BYTES) {
-        size_t bytes = stamp->bytes - at < HASH_CHUNK_BYTES ? stamp->bytes - at : HASH_CHUNK_BYTES;
-        stamp->hashed = fd_read_at(fd, path, chunk, bytes, at, NULL) == JITSVC_OK;
-        if (stamp->hashed)
-            hash_add(&stamp->hash, chunk, bytes);
-    }
-    if (fd >= 0)
-        close(fd);
-}
-
 bool stamp_holds(const char *path, const file_stamp *stamp, bool verify)
 {
     file_stamp now;
-    if ((verify && !stamp->hashed) || !stamp_take(path, &now) || now.bytes != stamp->bytes)
+    if (!stamp_take(path, &now) || now.bytes != stamp->bytes)
         return false;
-    if (!verify)
+    if (!verify || !stamp->hashed)
         return now.modified_ns == stamp->modified_ns;
-    stamp_add_hash(path, &now);
-    return now.hashed && digest_equal(now.hash, stamp->hash);
+    return file_hash_read(path, now.bytes, &now.hash) && digest_equal(now.hash, stamp->hash);
 }
 
 static void add_stamp(strbuf *out, const file_stamp *stamp)

@@ -18,9 +18,7 @@ typedef struct {
 file_stamp stamp_of(const struct stat *info);
 /* False, with errno set, for a file that cannot be seen. */
 bool stamp_take(const char *path, file_stamp *out);
-/* Adds the hash of the content, unless the file cannot be read. */
-void stamp_add_hash(const char *path, file_stamp *stamp);
-/* By size and time; with `verify` by size and hash, which a stamp without one never passes. */
+/* By size and time; with `verify` by size and hash, if the stamp has one. */
 bool stamp_holds(const char *path, const file_stamp *stamp, bool verify);
 
 /* In `rows`, which has each @ column of each page in turn. */

@@ -11,8 +11,10 @@ enum { STRETCH_LINES = 2048, STRETCH_BYTES = 4 << 20 };
 
 typedef struct {
     const char *line;
-    input_item *vouched; /* the item that it shows to be finished, or NULL */
-    bool unhashed;       /* it might have, but --verify has nothing to compare */
+    input_item *item; /* the pending one that it is about, or NULL */
+    bool finished;    /* it shows the item to be */
+    bool replaced;    /* it shows the item's file to be one of its own outputs */
+    bool unhashed;    /* it has no hash of the input */
 } candidate;
 
 typedef struct {
@@ -24,21 +26,41 @@ typedef struct {
     candidate candidates[STRETCH_LINES];
 } resumer;
 
-static bool outputs_intact(const round_state *r, const record *done, bool verify)
+/* Where doing it again is no remedy, a file that was only copied or touched must still be known. */
+static bool holds_by_time_or_hash(const char *path, const file_stamp *stamp)
+{
+    return stamp_holds(path, stamp, false) || stamp_holds(path, stamp, true);
+}
+
+static bool outputs_intact(const round_state *r, const input_item *item, const record *done)
 {
     strbuf path = {0};
     size_t file = 0;
-    bool intact = true;
+    bool intact = true, verify = r->options->verify;
     for (size_t k = 0; k < r->job.plan->output_count && intact; k++) {
         const output_name *output = &r->job.outputs[k];
-        for (size_t n = 0; n < naming_file_count(output, done->page_count) && intact; n++) {
+        for (size_t n = 0; n < naming_file_count(output, done->page_count) && intact; n++, file++) {
             naming_expand(output, done->name, done->first_page + n, &path);
-            intact =
-                file < done->output_count && stamp_holds(path.data, &done->outputs[file++], verify);
+            if (file >= done->output_count)
+                intact = false;
+            else if (item->in_place && !verify)
+                intact = holds_by_time_or_hash(path.data, &done->outputs[file]);
+            else
+                intact = stamp_holds(path.data, &done->outputs[file], verify);
         }
     }
     strbuf_free(&path);
     return intact;
+}
+
+static bool is_replaced(const input_item *item, const record *done)
+{
+    if (!item->in_place || holds_by_time_or_hash(item->path, &done->input))
+        return false;
+    for (size_t i = 0; i < done->output_count; i++)
+        if (holds_by_time_or_hash(item->path, &done->outputs[i]))
+            return true;
+    return false;
 }
 
 static void judge(void *user, size_t index)
@@ -48,19 +70,18 @@ static void judge(void *user, size_t index)
     candidate *c = &s->candidates[index];
     char *line = mem_string(c->line);
     record done = {0};
-    size_t found = MAP_MISSING;
-    if (!supervisor_stopping(r->sup) && record_parse(line, &done) &&
-        digest_equal(done.recipe, r->job.recipe))
-        found = map_get(&s->by_key, record_key(done.job, done.name));
-    input_item *item = found == MAP_MISSING ? NULL : &r->inputs.items[found];
-    if (item && item->state == ITEM_PENDING) {
-        /* An input that its output replaced is judged as that output, and never processed twice for
-         * want of a hash. */
-        bool verify = r->options->verify && (done.input.hashed || !item->in_place);
-        c->unhashed = verify && !done.input.hashed;
-        if ((item->in_place || stamp_holds(item->path, &done.input, verify)) &&
-            outputs_intact(r, &done, verify))
-            c->vouched = item;
+    size_t found = !supervisor_stopping(r->sup) && record_parse(line, &done)
+                       ? map_get(&s->by_key, record_key(done.job, done.name))
+                       : MAP_MISSING;
+    if (found != MAP_MISSING && r->inputs.items[found].state == ITEM_PENDING) {
+        const input_item *item = c->item = &r->inputs.items[found];
+        /* An input that its output replaced is judged as that output. */
+        c->finished =
+            digest_equal(done.recipe, r->job.recipe) &&
+            (item->in_place || stamp_holds(item->path, &done.input, r->options->verify)) &&
+            outputs_intact(r, item, &done);
+        c->replaced = !c->finished && is_replaced(item, &done);
+        c->unhashed = !item->in_place && !done.input.hashed;
     }
     free(done.outputs);
     free(line);
@@ -70,9 +91,12 @@ static void finish_stretch(resumer *s)
 {
     parallel_for(s->count, judge, s);
     for (const candidate *c = s->candidates; c < s->candidates + s->count; c++) {
-        if (c->vouched && c->vouched->state == ITEM_PENDING)
-            round_complete(s->round, c->vouched, s->settled, c->line);
-        s->unhashed += c->unhashed;
+        if (c->replaced)
+            c->item->replaced = true;
+        if (c->finished && c->item->state == ITEM_PENDING) {
+            round_complete(s->round, c->item, s->settled, c->line);
+            s->unhashed += c->unhashed;
+        }
     }
     arena_free(&s->lines);
     s->count = s->line_bytes = 0;
@@ -87,8 +111,8 @@ static void take_line(void *user, char *line)
         finish_stretch(s);
 }
 
-/* Settles the items from `first` to `end` that the journal vouches for. Returns how many records
- * had no hashes for --verify. */
+/* Settles the items from `first` to `end` that the journal vouches for. Returns how many of those
+ * inputs were recorded without a hash. */
 static size_t settle_finished(round_state *r, size_t first, size_t end, item_state state)
 {
     if (!r->state_dir)
@@ -104,6 +128,12 @@ static size_t settle_finished(round_state *r, size_t first, size_t end, item_sta
     journal_read_all(r->state_dir, take_line, s, &r->sup->warnings);
     finish_stretch(s);
     threads_stop();
+    for (input_item *item = r->inputs.items + first; item < r->inputs.items + end; item++)
+        if (item->state == ITEM_PENDING && item->replaced)
+            round_fail(r, item,
+                       "an earlier run replaced it with its result, and the settings or outputs "
+                       "have changed since; restore the original, or leave out --resume to process "
+                       "the result further");
     size_t unhashed = s->unhashed;
     map_free(&s->by_key);
     free(s);
@@ -112,9 +142,13 @@ static size_t settle_finished(round_state *r, size_t first, size_t end, item_sta
 
 void round_skip_finished(round_state *r)
 {
-    if (settle_finished(r, 0, r->inputs.count, ITEM_SKIPPED) && r->counts.pending)
-        supervisor_say(r->sup, SAY_NOTE,
-                       "some inputs were recorded without hashes, so --verify does them again");
+    size_t unhashed = settle_finished(r, 0, r->inputs.count, ITEM_SKIPPED);
+    if (unhashed && r->options->verify)
+        supervisor_say(
+            r->sup, SAY_NOTE,
+            "for %zu of the inputs only the outputs were compared by hash, and the input "
+            "by size and time; a first run with --verify records every input's hash",
+            unhashed);
 }
 
 void round_recover(round_state *r, size_t index)

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Hashes mean reading every file once more, at some 5 GB/s. Without --verify a lane takes them
- * while that stays near 1% of its time, which on real disks is nearly always. */
-#define HASH_BYTES_PER_SECOND 50e6
+/* Outputs are hashed as they are written, but an input's hash means reading it once more. Without
+ * --verify a lane does that while it takes about 0.5% of its time. */
+#define HASH_BYTES_PER_SECOND 20e6
 #define HASH_FIRST_BYTES 128e6 /* for all lanes together */
 #define HASH_OPEN_BYTES 32e3   /* what opening a file is worth */
 
@@ -47,7 +47,10 @@ jitsvc_status runner_open(workshop *shop, size_t number, runner **out, jitsvc_er
     runner *r = *out = mem_alloc(sizeof *r);
     *r = (runner){.shop = shop,
                   .post = &shop->board->lanes[number],
-                  .drafts = {.job = &shop->job, .tag = shop->tag, .warnings = shop->warnings},
+                  .drafts = {.job = &shop->job,
+                             .tag = shop->tag,
+                             .warnings = shop->warnings,
+                             .hashed = shop->journal != NULL},
                   .opened_at = clock_seconds()};
     size_t device_index = number % engine_device_count(shop->engine);
     jitsvc_status status = lane_open(shop->engine, device_index, NULL, &r->lane, err);
@@ -239,21 +242,17 @@ static jitsvc_status take_pages(runner *r, image_reader *reader, bool traced, re
     return status;
 }
 
-static void add_hashes(runner *r, const char *input, record *done)
+static void hash_input(runner *r, const char *path, file_stamp *stamp)
 {
-    double bytes = done->input.bytes + HASH_OPEN_BYTES;
-    for (size_t i = 0; i < done->output_count; i++)
-        bytes += done->outputs[i].bytes + HASH_OPEN_BYTES;
+    double bytes = stamp->bytes + HASH_OPEN_BYTES;
     double allowed = HASH_FIRST_BYTES / r->shop->lane_count +
                      HASH_BYTES_PER_SECOND * (clock_seconds() - r->opened_at);
     if (!r->shop->options->verify && r->hashed_bytes + bytes > allowed)
         return;
     r->hashed_bytes += bytes;
-    stamp_add_hash(input, &done->input);
     /* If it changed while it was being read, the hash is not of what was processed. */
-    done->input.hashed = done->input.hashed && stamp_holds(input, &done->input, false);
-    for (size_t i = 0; i < done->output_count; i++)
-        stamp_add_hash(r->drafts.files[i].temporary_path, &done->outputs[i]);
+    stamp->hashed =
+        file_hash_read(path, stamp->bytes, &stamp->hash) && stamp_holds(path, stamp, false);
 }
 
 /* The record goes first. It vouches only for files that match it, so it is harmless without them,
@@ -267,7 +266,7 @@ static jitsvc_status publish(runner *r, const item_order *order, const char *inp
     done->output_count = r->drafts.file_count;
     start_clock(r, PHASE_WAITING); /* no plugin can hang this, and a stack may be huge */
     if (shop->journal)
-        add_hashes(r, input, done);
+        hash_input(r, input, &done->input);
     strbuf_truncate(&r->line, 0);
     record_format(done, &r->line);
 

@@ -4,6 +4,7 @@
 #define IMAGE_IMAGE_H
 
 #include "base/error.h"
+#include "base/file_hash.h"
 #include "base/layout.h"
 
 typedef enum { FORMAT_NONE, FORMAT_TIFF, FORMAT_PNG, FORMAT_JPEG, FORMAT_NPY } image_format;
@@ -73,6 +74,7 @@ typedef struct {
     int quality;                   /* JPEG; 0 for the default */
     size_t page_count;             /* how many will be written; 0 counts as 1 */
     bool computed;                 /* a step made the values: a no-data value is no longer true */
+    file_hash *hash;               /* or NULL: is given all that is written */
     reporter warnings;
 } write_options;
 

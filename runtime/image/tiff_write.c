@@ -2,7 +2,6 @@
  *
  * That takes few writes, leaves the choice of BigTIFF until the size is known, and suits ImageJ,
  * which finds the pages of a stack by counting on from the first. */
-#include "base/file.h"
 #include "image/tiff_compress.h"
 
 /* Room for either header. Strips of this size are small enough to share among cores. */
@@ -183,7 +182,7 @@ static jitsvc_status tiff_finish(image_writer *writer, jitsvc_error *err)
     }
     ifd_write_header(&text, big, first);
     if (status == JITSVC_OK)
-        status = fd_write_at(writer->fd, writer->path, text.data, text.size, 0, err);
+        status = writer_put(writer, text.data, text.size, 0, err);
     strbuf_free(&text);
     return status;
 }

@@ -56,6 +56,22 @@ const write_options *image_writer_options(const image_writer *writer)
     return &writer->options;
 }
 
+jitsvc_status writer_put(image_writer *writer, const void *data, size_t bytes, uint64_t offset,
+                         jitsvc_error *err)
+{
+    /* A piece this size is still in the cache when it is written, so memory is read only once. */
+    enum { PIECE_BYTES = 1 << 20 };
+    jitsvc_status status = JITSVC_OK;
+    for (size_t done = 0; done < bytes && status == JITSVC_OK; done += PIECE_BYTES) {
+        const char *piece = (const char *)data + done;
+        size_t count = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
+        if (writer->options.hash)
+            file_hash_add(writer->options.hash, offset + done, piece, count);
+        status = fd_write_at(writer->fd, writer->path, piece, count, offset + done, err);
+    }
+    return status;
+}
+
 meta_target writer_target(image_writer *writer)
 {
     return (meta_target){.path = writer->path,
@@ -122,7 +138,7 @@ jitsvc_status image_stored_begin(image_writer *writer, const layout *l, const im
 jitsvc_status image_stored_add(image_writer *writer, const void *data, size_t bytes,
                                jitsvc_error *err)
 {
-    jitsvc_status status = fd_write_at(writer->fd, writer->path, data, bytes, writer->size, err);
+    jitsvc_status status = writer_put(writer, data, bytes, writer->size, err);
     writer->size += bytes;
     return status;
 }

@@ -35,6 +35,10 @@ typedef struct {
 
 extern const writer_ops tiff_writer_ops, png_writer_ops, jpeg_writer_ops, npy_writer_ops;
 
+/* All of a file's bytes go through this. Only its head may be written out of order. */
+jitsvc_status writer_put(image_writer *writer, const void *data, size_t bytes, uint64_t offset,
+                         jitsvc_error *err);
+
 /* The page being written, as a destination for metadata. */
 meta_target writer_target(image_writer *writer);
 

@@ -167,8 +167,16 @@ def test_one_jobs_outputs_are_anothers_inputs(cli):
 def test_in_place_is_not_applied_twice_by_a_resume(cli):
     images = pictures(cli, 3)
     (cli.dir / "in/000.tif").chmod(0o600)
-    for _ in range(2):
-        cli.run("in", "-s", "invert", "-o", "in/", "--in-place", "--resume")
+    cli.write(
+        "job.ini", "[step a]\nservice = invert\n[output own]\nfile = in/\n[output b]\nfile = b/"
+    )
+    run = ["job.ini", "in", "--in-place", "--resume"]
+    cli.run(*run)
+    (cli.dir / "in/001.tif").touch()
+    assert "3 skipped" in cli.run(*run).stderr
+    assert cli.run(*run, "--type=u16", status=1).stderr.count("an earlier run replaced it") == 3
+    (cli.dir / "b/002.tif").unlink()
+    assert "in/002.tif: an earlier run replaced it" in cli.run(*run, status=1).stderr
     for stem, image in images.items():
         assert np.array_equal(pixels(cli.dir / f"in/{stem}.tif"), 255 - image)
     assert (cli.dir / "in/000.tif").stat().st_mode & 0o777 == 0o600

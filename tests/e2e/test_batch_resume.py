@@ -74,6 +74,18 @@ def test_changed_files_are_done_again(cli):
     assert "8 done" in cli.run(*run).stderr
 
 
+def test_verify_works_after_a_run_of_any_size(cli):
+    """So many lanes share the time for hashing inputs that the large one gets none."""
+    pictures(cli, 64)
+    tifffile.imwrite(cli.dir / "in/large.tif", noise(1501, 1501), photometric="rgb")
+    outputs = [f"[output {e}]\nfile = out/{{stem}}.{e}\n" for e in ("tif", "png", "jpg", "npy")]
+    cli.write("job.ini", "".join(outputs))
+    cli.run("job.ini", "in", "-j", 64)
+    assert redone(cli, "job.ini", "in", "--verify") == []
+    spoil(cli.dir / "out/large.tif")
+    assert redone(cli, "job.ini", "in", "--verify") == ["large"]
+
+
 def test_a_changed_recipe_is_done_again(cli):
     picture(cli, "a.tif")
     picture(cli, "other.tif")

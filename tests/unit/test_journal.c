@@ -2,6 +2,7 @@
 #include "support/check.h"
 
 #include "base/file.h"
+#include "base/file_hash.h"
 #include "batch/journal.h"
 #include "batch/record.h"
 #include "batch/spool.h"
@@ -113,12 +114,31 @@ static void a_spool_gives_back_what_it_spilled(void **state)
     }
 }
 
+static void a_file_hashes_alike_however_it_is_written(void **state)
+{
+    (void)state;
+    enum { BYTES = 5000, GAP_AT = 1001 };
+    char content[BYTES], turned[BYTES];
+    for (size_t i = 0; i < BYTES; i++)
+        turned[(i + BYTES - 16) % BYTES] = content[i] = (char)(i == GAP_AT ? 0 : i * i >> 3 | 1);
+    digest expected = hash_bytes(turned, BYTES);
+
+    file_hash *whole = file_hash_begin(), *head_last = file_hash_begin();
+    file_hash_add(whole, 0, content, BYTES);
+    file_hash_add(head_last, 8, content + 8, GAP_AT - 8);
+    file_hash_add(head_last, GAP_AT + 1, content + GAP_AT + 1, BYTES - GAP_AT - 1);
+    file_hash_add(head_last, 0, content, 8);
+    assert_true(digest_equal(file_hash_end(whole), expected));
+    assert_true(digest_equal(file_hash_end(head_last), expected));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_still_opens),
         cmocka_unit_test(compaction_keeps_the_newest_of_each),
         cmocka_unit_test(no_cut_or_changed_line_passes),
+        cmocka_unit_test(a_file_hashes_alike_however_it_is_written),
         cmocka_unit_test(a_spool_gives_back_what_it_spilled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
