@@ -8,8 +8,13 @@ __global__ void sobel(const Source &src, const auto &dst, int direction, float g
     auto filter = [=](const auto &window, auto &result) {
 #pragma unroll
         for (int c = 0; c < jitsvc_colours<Source>; c++) {
-            auto across = [&](int dy) { return window(1, dy, c) - window(-1, dy, c); };
-            auto down = [&](int dx) { return window(dx, 1, c) - window(dx, -1, c); };
+            auto slope = [&](int x, int y, int dx, int dy) {
+                auto rise = window(x + dx, y + dy, c) - window(x - dx, y - dy, c);
+                /* The middle weighs 0, but as in SciPy a NaN there is not lost. */
+                return jitsvc_finite<Source> ? rise : rise + 0 * window(x, y, c);
+            };
+            auto across = [&](int y) { return slope(0, y, 1, 0); };
+            auto down = [&](int x) { return slope(x, 0, 0, 1); };
             auto x = across(-1) + 2 * across(0) + across(1), y = down(-1) + 2 * down(0) + down(1);
             if (direction == both)
                 result[c] =

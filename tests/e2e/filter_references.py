@@ -51,11 +51,9 @@ def convolve(pixels, kernel, width=None, divisor=1, offset=0):
 
 
 def sobel(pixels, direction="both", gain=1):
-    """Written as a correlation, since ndimage.sobel lets NaN through its zero weights."""
-    across = np.outer([1, 2, 1], [-1, 0, 1])
     x, y = (
-        each_channel(pixels[..., :3], lambda p, w=weights: ndimage.correlate(p, w, mode="nearest"))
-        for weights in (across, across.T)
+        each_channel(pixels[..., :3], lambda p, axis=axis: ndimage.sobel(p, axis, mode="nearest"))
+        for axis in (1, 0)
     )
     return with_colours(pixels, gain * {"x": x, "y": y, "both": np.hypot(x, y)}[direction])
 
