@@ -120,7 +120,7 @@ def test_expr_may_give_a_truth_value_colours_or_a_pixel(each):
     r, g, b, a = np.moveaxis(image, -1, 0)
     steps = {
         "expr code=v>p.y": np.dstack([r > g, g > g, b > g, a]),
-        "expr code=make_float3(g,b,r)": np.dstack([g, b, r, a]),
+        "expr code=make_float3(max(0,g),min(b*1.0,1),clamp(r,0,max(1,2)))": np.dstack([g, b, r, a]),
         "expr code=make_float4(a,b,g,r)": np.dstack([a, b, g, r]),
     }
     for step, _, got in apply_steps(each, {"image": image}, steps):
