@@ -193,9 +193,13 @@ static jitsvc_status add_entry(reader *r, const char *key, const char *value)
 
 static jitsvc_status not_a_key(reader *r, const char *line)
 {
+    const ini_file *file = r->file;
+    bool follows_key =
+        file->section_count > 0 && file->sections[file->section_count - 1].entry_count > 0;
     return error_at(r->err, JITSVC_ERR_SYNTAX, r->at,
-                    "cannot read '%.80s', expected `key = value`, a [section] or a ; comment",
-                    line);
+                    "cannot read '%.80s', expected `key = value`, a [section] or a ; comment%s",
+                    line,
+                    follows_key ? " (a value continues only after a line that ends in ' \\')" : "");
 }
 
 static char *next_line(char *buffer, int capacity, void *user)

@@ -97,12 +97,14 @@ static jitsvc_status wait_for_lane(runner *r, jitsvc_error *err)
 static void warn_of_clipping(runner *r, size_t output, const char *input)
 {
     atomic_bool *warned = &r->shop->board->clip_warned[output % MAX_WARNED_OUTPUTS];
+    const plan *p = r->shop->job.plan;
     double share = *warned ? 0 : lane_clipped(r->lane, output);
     if (share > CLIP_WARNING_SHARE && !atomic_exchange(warned, true))
         report_warning(&r->shop->warnings,
                        "%s: about %.0f%% of the pixels are clipped in %s; a `stretch` step brings "
-                       "them into range, or write f32 (said once for this output)",
-                       input, 100 * share, r->shop->job.plan->outputs[output].file);
+                       "them into range%s, or write f32 (said once for this output)",
+                       input, 100 * share, p->outputs[output].file,
+                       p->native ? " (under range = native, with out_high = 255 for 8 bits)" : "");
 }
 
 static jitsvc_status save_outputs(runner *r, const run_result *result, const image_meta *meta,

@@ -81,11 +81,11 @@ jitsvc_status node_to_image(scheduler *s, node *n, const char *taker)
         *l = layout_image(DT_F32, SIZE_UNKNOWN, SIZE_UNKNOWN, 3);
     if (!layout_is_image_shaped(l))
         return error_set(s->err, JITSVC_ERR_SHAPE,
-                         "%s: got a %s, expected an image: real numbers in the shape (h, w) or "
+                         "%s: got the %s, expected an image: real numbers in the shape (h, w) or "
                          "(h, w, c), with c at most 4 and no size 0",
                          taker, layout_describe(l).text);
     if (l->shape[0] > INT_MAX || l->shape[1] > INT_MAX)
-        return error_set(s->err, JITSVC_ERR_LIMIT, "%s: got a %s, expected sides of at most %d",
+        return error_set(s->err, JITSVC_ERR_LIMIT, "%s: got the %s, expected sides of at most %d",
                          taker, layout_describe(l).text, INT_MAX);
     if (!(DTYPE_BIT(l->type) & DTYPES_IMAGE))
         convert(s, n, DT_F32, 0, NULL);

@@ -1,6 +1,7 @@
 #include "plan/planner.h"
 
 #include "base/suggest.h"
+#include "image/image.h"
 #include "plugin/param.h"
 
 #include <stdlib.h>
@@ -41,6 +42,9 @@ static jitsvc_status add_output(planner *b, const part *section)
         status = plan_check_whole(b, &output->from);
     if (status == JITSVC_OK)
         status = read_file_key(b, section, &output->file, &output->literal_bytes);
+    image_format format = output->file ? image_format_of_name(output->file) : FORMAT_NONE;
+    if (status == JITSVC_OK && format != FORMAT_NONE && format != FORMAT_NPY)
+        status = plan_check_image(b, &output->from, output->file);
     if (status == JITSVC_OK)
         status = ini_integer(part_entry(section, "quality"), 1, 100, &output->quality, b->err);
     if (status == JITSVC_OK)

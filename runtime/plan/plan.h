@@ -20,6 +20,7 @@ typedef struct {
     size_t index;    /* of the step, or into the plan's files */
     size_t output;   /* which of the step's outputs, from 0 */
     int64_t element; /* -1 without [i] */
+    bool implied;    /* by leaving `in` out */
     const char *text;
     place at;
 } plan_ref;
@@ -68,7 +69,7 @@ typedef struct {
     const char *table_file; /* NULL without a [table] */
     plan_column *columns;
     size_t column_count;
-    const char **files; /* reference images and arrays, each once */
+    const char **files;   /* reference images and arrays, each once */
     size_t *file_buffers; /* for each: N if it is no file but the buffer @N, else 0 */
     size_t file_count;
     plan_constant *constants; /* set by the pipeline or --const, each once */

@@ -14,8 +14,11 @@ place plan_keep_place(planner *b, place at)
 plan_ref plan_latest(planner *b, place at)
 {
     const plan *p = b->made;
-    plan_ref ref = {
-        .kind = REF_INPUT, .element = -1, .text = "@input", .at = plan_keep_place(b, at)};
+    plan_ref ref = {.kind = REF_INPUT,
+                    .implied = true,
+                    .element = -1,
+                    .text = "@input",
+                    .at = plan_keep_place(b, at)};
     if (p->step_count > 0) {
         ref.kind = REF_STEP;
         ref.index = p->step_count - 1;
@@ -111,4 +114,26 @@ jitsvc_status plan_check_measure(planner *b, const plan_ref *ref)
         return JITSVC_OK;
     return error_at(b->err, JITSVC_ERR_SHAPE, ref->at,
                     "%s is an image, expected numbers that a step measured", ref->text);
+}
+
+static bool may_be_image(const plan *p, const plan_ref *ref)
+{
+    if (ref->kind != REF_STEP)
+        return true;
+    const plugin *service = p->steps[ref->index].service;
+    const buffer_spec *spec = &service->buffers[service->input_count + ref->output];
+    return spec->type == DT_NONE || spec->any_shape || spec->rank == 2 || spec->rank == 3;
+}
+
+jitsvc_status plan_check_image(planner *b, const plan_ref *ref, const char *taker)
+{
+    const plan_ref *measured = ref;
+    while (!may_be_image(b->made, measured))
+        measured = &b->made->steps[measured->index].inputs[0];
+    if (measured == ref)
+        return JITSVC_OK;
+    return error_at(b->err, JITSVC_ERR_SHAPE, ref->at,
+                    "%s is given the numbers of %s, expected an image, such as %s%s", taker,
+                    ref->text, measured->kind == REF_STEP ? measured->text : "@input",
+                    ref->implied ? "; without `in`, it takes the step before" : "");
 }

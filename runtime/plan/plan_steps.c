@@ -178,6 +178,8 @@ static jitsvc_status check_step(planner *b, const plan_step *step)
         inputs_given[i] = step->inputs[i].kind != REF_NONE;
         if (!inputs_given[i] && !input->optional)
             status = missing(b, step, input->name, "a file or @STEP", input->help);
+        else if (input->type == DT_NONE)
+            status = plan_check_image(b, &step->inputs[i], service->name);
     }
     for (size_t i = 0; i < service->param_count && status == JITSVC_OK; i++)
         status = check_param(b, step, i);

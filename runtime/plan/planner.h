@@ -23,6 +23,8 @@ plan_ref plan_latest(planner *b, place at);
 /* These refuse one element where a whole is needed, and an image where numbers are. */
 jitsvc_status plan_check_whole(planner *b, const plan_ref *ref);
 jitsvc_status plan_check_measure(planner *b, const plan_ref *ref);
+/* Refuses numbers that no input could make an image of, where `taker` needs one. */
+jitsvc_status plan_check_image(planner *b, const plan_ref *ref, const char *taker);
 
 /* plan_steps.c */
 jitsvc_status plan_add_step(planner *b, const part *section);

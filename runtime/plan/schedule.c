@@ -91,7 +91,7 @@ static jitsvc_status keep_for_host(walk *w, const plan_ref *ref, scheduled_resul
     *out = keep(w, &n);
     if (layout_known(&n.stored) && ref->element >= 0 &&
         (size_t)ref->element >= layout_count(&n.stored))
-        return error_at(w->base.err, JITSVC_ERR_RANGE, ref->at, "%s is past the end of a %s",
+        return error_at(w->base.err, JITSVC_ERR_RANGE, ref->at, "%s is past the end of the %s",
                         ref->text, layout_describe(&n.stored).text);
     return JITSVC_OK;
 }
@@ -116,7 +116,7 @@ static jitsvc_status feed_params(walk *w, const plan_step *step, const param_val
         const layout *l = &feed.from.layout;
         if (l->type == DT_C64 || (ref->element < 0 && layout_known(l) && layout_count(l) != 1))
             return error_at(w->base.err, JITSVC_ERR_SHAPE, ref->at,
-                            "%s is a %s, expected one real number, such as %s[0]", ref->text,
+                            "%s is the %s, expected one real number, such as %s[0]", ref->text,
                             layout_describe(l).text, ref->text);
         const double *measured = w->base.request->measured;
         params[i].numbers[0] = measured ? measured[s->feed_count] : NAN;
@@ -146,7 +146,7 @@ static jitsvc_status take_input(walk *w, const plan_step *step, size_t index, no
     if (n->stored.shape[2] > 4)
         return error_set(
             w->base.err, JITSVC_ERR_SHAPE,
-            "%s: got a %s, expected 1 to 4 channels, since its pixels are red, green, "
+            "%s: got the %s, expected 1 to 4 channels, since its pixels are red, green, "
             "blue and alpha; only conversions and kernels with typed buffers take more",
             step->name, layout_describe(&n->stored).text);
     /* A sample service reads each pixel many times, so nothing fuses into its loads. */

@@ -132,7 +132,7 @@ jitsvc_status registry_find_constant(const registry *plugins, const char *name, 
     if (found)
         return JITSVC_OK;
     error_write(err, JITSVC_ERR_NOT_FOUND, asked_at, "unknown constant '%s'%s", name,
-                suggest_text(&near));
+                near.offered > 0 ? suggest_text(&near) : ": no plugin's manifest has a [constant]");
     return mention_broken(plugins, name, err);
 }
 

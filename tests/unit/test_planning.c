@@ -212,6 +212,13 @@ static void mistakes_name_their_place(void **state)
          "t.ini:3: @inptu: no step is called 'inptu'; did you mean 'input'?"},
         {DIM "in = @input\nsrc = @input", {0}, "t.ini:4: both 'in' and 'src' are set"},
         {DIM "factor = @input", {0}, "t.ini:3: @input is an image, expected numbers"},
+        {MEASURED "factor = @m.low",
+         {0},
+         "t.ini:3: dim is given the numbers of @m, expected an image, such as @input; without "
+         "`in`"},
+        {DIM "[step m]\nservice = measure",
+         {"-o", "x.png"},
+         "x.png is given the numbers of @m, expected an image, such as @a"},
         {MEASURED "in = m", {0}, "a step's name takes an @"},
         {MEASURED "in = @m.high[1]", {0}, "t.ini:5: @m.high[1] is one element"},
         {MEASURED "factor = @m.hihg",
