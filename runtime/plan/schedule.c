@@ -240,6 +240,14 @@ static dtype default_type(const walk *w, const node *n, const sink_spec *sink)
     return type;
 }
 
+/* An array of more than four channels is no image, unless a kernel made it from such an image. */
+static bool holds_bands(const walk *w, const layout *l)
+{
+    const layout *input = &w->base.request->input;
+    return input->is_image && input->shape[2] > 4 && !l->is_image && l->rank == 3 &&
+           l->shape[2] > 4 && l->type != DT_C64 && layout_count(l) > 0;
+}
+
 static jitsvc_status add_output(walk *w, size_t index)
 {
     static const sink_spec takes_anything;
@@ -253,6 +261,11 @@ static jitsvc_status add_output(walk *w, size_t index)
     if (sink->types && !(sink->types & DTYPE_BIT(type)))
         return error_at(w->base.err, JITSVC_ERR_USAGE, output->at,
                         "the output's format cannot store %s samples", dtype_name(type));
+    if (sink->wants_image && holds_bands(w, &n.stored)) {
+        if (!(DTYPE_BIT(n.stored.type) & DTYPES_IMAGE))
+            node_store(&w->base, &n, DT_F32, NULL, NULL);
+        n.stored.is_image = true;
+    }
     bool rescales = type != n.stored.type && (DTYPE_BIT(n.stored.type) & DTYPES_IMAGE) &&
                     layout_is_image_shaped(&n.stored);
     if (sink->wants_image || sink->bgr || sink->strided || rescales) {

@@ -276,6 +276,8 @@ def test_images_reach_typed_buffers_scaled_unless_native(each):
     tifffile.imwrite(each.dir / "in.tif", image, photometric="minisblack", planarconfig="contig")
     each.run("in.tif", "-p", "p", "-s", "copy_f64", "-o", "scaled.npy")
     assert_close(each.load("scaled.npy"), image / 65535, 1e-12)
+    each.run("in.tif", "-p", "p", "-s", "copy_f64", "--type", "u16", "-o", "bands.tif")
+    assert_close(tifffile.imread(each.dir / "bands.tif"), image, 0)
     each.run(
         "in.tif", "-p", "p", "-s", "copy_f64", "--set", "input.range=native", "-o", "native.npy"
     )
