@@ -94,7 +94,8 @@ static bool names_header(const char *text, const char *name)
     return false;
 }
 
-/* CUB 2.3 has a "climits" of its own, which an empty one must not hide without need. */
+/* CUDA 12.4's <cuda/std/limits> has a "climits" of its own, which an empty one must not hide
+ * without need. */
 source_file *unit_includes(const unit_source *unit, arena *memory, size_t *count)
 {
     source_file *files = NULL;

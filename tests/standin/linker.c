@@ -54,12 +54,17 @@ static int destroy(twin **t)
     return 0;
 }
 
+static int complete(twin *t)
+{
+    int result = forward("Complete", t->asked, NULL);
+    return result ? result : forward("Complete", t->to_ptx, NULL);
+}
+
 static int get_cubin(twin *t, void *cubin)
 {
     size_t ptx_bytes = 0;
     int result = forward("GetLinkedCubin", t->asked, cubin);
-    if (result || forward("Complete", t->to_ptx, NULL) ||
-        forward("GetLinkedPtxSize", t->to_ptx, &ptx_bytes))
+    if (result || forward("GetLinkedPtxSize", t->to_ptx, &ptx_bytes))
         return result;
     char *ptx = mem_alloc(ptx_bytes + 1), *path = module_path(cubin, "ptx");
     forward("GetLinkedPtx", t->to_ptx, ptx);
@@ -81,9 +86,9 @@ static int get_cubin(twin *t, void *cubin)
 
 EXPORTED_AS(Create, create);
 EXPORTED_AS(AddData, add);
+EXPORTED_AS(Complete, complete);
 EXPORTED_AS(Destroy, destroy);
 EXPORTED_AS(GetLinkedCubin, get_cubin);
-FORWARDED(Complete);
 FORWARDED(GetErrorLogSize);
 FORWARDED(GetErrorLog);
 FORWARDED(GetLinkedCubinSize);

@@ -14,6 +14,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A sanitizer sees a leak in a single cycle, and makes each several times slower. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { CYCLES = 100 };
+#else
+enum { CYCLES = 1000 };
+#endif
+
 enum { NX = 40, NY = 50, ND = 3, DEVICES = 3 };
 
 static jitsvc_error err;
@@ -214,7 +221,7 @@ static void a_thousand_cycles_leak_nothing(void **state)
     int files = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
     int objects = live_device_objects();
     const char *asked = getenv("JITSVC_TEST_CYCLES");
-    for (long i = asked ? strtol(asked, NULL, 10) : 1000; i > 0 && failures == 0; i--)
+    for (long i = asked ? strtol(asked, NULL, 10) : CYCLES; i > 0 && failures == 0; i--)
         open_run_close(*state);
     assert_int_equal(atomic_exchange(&failures, 0), 0);
     assert_int_equal(live_device_objects(), objects);
