@@ -2,13 +2,14 @@
 .PHONY: test-gpu-sanitizer
 
 COMPUTE_SANITIZER ?= compute-sanitizer
-SANITIZER_TOOLS ?= memcheck racecheck synccheck
-# The tools slow kernels a hundredfold, so they get the tests of small pictures only.
-SANITIZER_TESTS := 'small_*(cuda)'
+SANITIZED = $(TEST_ENV) JITSVC_REQUIRE_GPU=1 $(COMPUTE_SANITIZER) --error-exitcode 1 --tool
 
+# The tools slow kernels a hundredfold, so they get the tests of small pictures only. racecheck
+# takes minutes over streams that decode almost serially, and gets fewer still.
 test-gpu-sanitizer: $(BUILD)/tests/test_encoder $(BUILD)/tests/test_decoder
-	@set -e; for tool in $(SANITIZER_TOOLS); do for suite in $^; do \
-		echo "$(COMPUTE_SANITIZER) --tool $$tool $$suite"; \
-		$(TEST_ENV) JITSVC_REQUIRE_GPU=1 \
-			$(COMPUTE_SANITIZER) --tool $$tool --error-exitcode 1 $$suite $(SANITIZER_TESTS); \
-	done; done
+	$(SANITIZED) memcheck $(BUILD)/tests/test_encoder 'small_*(cuda)'
+	$(SANITIZED) memcheck $(BUILD)/tests/test_decoder 'small_*(cuda)'
+	$(SANITIZED) synccheck $(BUILD)/tests/test_encoder 'small_*(cuda)'
+	$(SANITIZED) synccheck $(BUILD)/tests/test_decoder 'small_*(cuda)'
+	$(SANITIZED) racecheck $(BUILD)/tests/test_encoder 'small_*(cuda)'
+	$(SANITIZED) racecheck $(BUILD)/tests/test_decoder 'small_blocks_*(cuda)'

@@ -97,6 +97,16 @@ static void check_cases(void **state, const png_case *cases, size_t count, uint6
     rig_close(&rig);
 }
 
+static void small_blocks_of_each_type_are_read_exactly(void **state)
+{
+    static const png_case cases[] = {
+        {NOISE, DT_U8, 10, 10, 3, .stored = true},
+        {SMOOTH, DT_U8, 10, 10, 3, .strategy = Z_FIXED},
+        {SMOOTH, DT_U16, 70, 70, 4, .memory_level = 7},
+    };
+    check_cases(state, cases, COUNT_OF(cases), 0);
+}
+
 static void small_edge_cases_are_read_exactly(void **state)
 {
     static const png_case cases[] = {
@@ -236,6 +246,7 @@ static void small_damaged_files_are_left_to_the_host(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
+        ON_EACH_DEVICE(small_blocks_of_each_type_are_read_exactly),
         ON_EACH_DEVICE(small_edge_cases_are_read_exactly),
         ON_EACH_DEVICE(small_random_files_are_read_exactly),
         ON_EACH_DEVICE(more_random_files_are_read_exactly),
