@@ -120,7 +120,7 @@ static void small_edge_cases_are_read_exactly(void **state)
         {SKEWED, DT_U8, 32768, 2, 1, .filters = PNG_FILTER_SUB, .strategy = Z_HUFFMAN_ONLY},
         {PATCHES, DT_U8, 150, 150, 4, .memory_level = 1},
         {SMOOTH, DT_U8, 100, 100, 3, .flush_rows = 1, .chunk_bytes = 7},
-        /* Every byte copies the one before, in a chain too long for one round. */
+        /* Nearly every byte is a copy of a copy, in long chains. */
         {CONSTANT, DT_U8, 400, 300, 1, .filters = PNG_FILTER_UP},
         {SMOOTH, DT_U8, 40, 40, 3, .oddity = INTERLACED},
         {SMOOTH, DT_U8, 40, 40, 3, .oddity = TRANSPARENT},

@@ -62,6 +62,8 @@ uint8_t *picture_paint(const layout *l, content kind, uint64_t *seed)
 {
     size_t bytes = layout_bytes(l), row = bytes / l->shape[0], pixel = row / l->shape[1];
     uint8_t *samples = mem_alloc(bytes);
+    if (row == 0 || pixel == 0)
+        return samples;
     if (kind == SMOOTH)
         fill_smooth(samples, bytes, row, pixel, seed);
     else if (kind == PATCHES || kind == REPEATS)
