@@ -27,6 +27,8 @@ struct anything {
     template <class T>
     __device__ operator T() const;
 };
+struct unrelated {
+};
 using wide_integer = only<long, unsigned long, long long, unsigned long long>;
 using integer = only<int, unsigned, long, unsigned long, long long, unsigned long long>;
 
@@ -34,12 +36,13 @@ template <class T, class Accepted = only<T>>
 struct argument {
     using type = T;
     using accepted = Accepted;
+    using refused = void; /* if not void, a parameter that also takes this is wrong */
     static constexpr unsigned long long size_bit = 0;
 };
 
 #define JITSVC_FETCH static __device__ __forceinline__ auto get(const context &c)
 
-struct pixel : argument<float4> {
+struct pixel : argument<float4, anything> {
     JITSVC_FETCH
     {
         return c.p;
@@ -97,6 +100,12 @@ struct pointer : argument<T *, only<T *, const T *, volatile T *, void *, const 
     }
 };
 
+/* An output that no other pass could write. */
+template <int At, class T>
+struct sole_output : pointer<At, T> {
+    using accepted = only<T *, volatile T *, void *>;
+};
+
 template <class Tag>
 struct function_pointer {
     void *address;
@@ -112,6 +121,7 @@ struct function_pointer {
 
 template <int At, class Tag>
 struct function : argument<function_pointer<Tag>, anything> {
+    using refused = unrelated; /* only a declared type can be checked against the export's */
     JITSVC_FETCH
     {
         return function_pointer<Tag>{c.w[At].pointer};
@@ -198,19 +208,37 @@ struct indexed_caller<Call, indices<I...>, Args...> {
     static constexpr bool takes =
         callable<Call, typename choose<I == At, Stand, typename Args::type>::type...>;
 
-    /* A parameter that takes no stand-in at all has a deduced type, which is right by itself. */
-    static constexpr bool fits = callable<Call, typename Args::type...> &&
-                                 ((takes<I, typename Args::accepted> || !takes<I, anything>)&&...);
-
-    static constexpr bool gives_pixel =
-        requires(const Call &call, const typename Args::type &...values)
+    /* A parameter that takes no stand-in at all has a deduced type, which is right by itself. No
+     * stand-in is tried without need, since a function with a deduced result is compiled for it. */
+    template <int At, class Arg>
+    static __device__ constexpr bool suits()
     {
-        requires same<decltype(call(values...)), float4>;
+        if constexpr (!same<typename Arg::refused, void>)
+            return !takes<At, typename Arg::refused>;
+        else if constexpr (same<typename Arg::accepted, anything>)
+            return true;
+        else
+            return takes<At, typename Arg::accepted> || !takes<At, anything>;
+    }
+    static constexpr bool fits =
+        callable<Call, typename Args::type...> && (suits<I, Args>() && ...);
+
+    template <class Result>
+    static constexpr bool gives = requires(const Call &call, const typename Args::type &...values)
+    {
+        requires same<const decltype(call(values...)), const Result>;
     };
 
+    template <int At, class Arg>
+    static __device__ constexpr unsigned long long bit_if_narrow()
+    {
+        if constexpr (Arg::size_bit == 0)
+            return 0;
+        else
+            return takes<At, anything> && !takes<At, wide_integer> ? Arg::size_bit : 0;
+    }
     /* A bit for each size that the kernel declares with 32 bits. */
-    static constexpr unsigned long long narrow_sizes =
-        (0ull | ... | (takes<I, anything> && !takes<I, wide_integer> ? Args::size_bit : 0));
+    static constexpr unsigned long long narrow_sizes = (0ull | ... | bit_if_narrow<I, Args>());
 
     static __device__ __forceinline__ auto run(const word *w, float4 p = {}, int x = 0, int y = 0)
     {
@@ -226,6 +254,20 @@ template <int Axis, class Triple>
 __device__ __forceinline__ Triple turned(Triple t)
 {
     return Axis == 1 ? Triple{t.y, t.x, t.z} : Triple{t.z, t.y, t.x};
+}
+
+/* Gives a variable back the value that it had at the first call. One block of at most 256 threads
+ * runs this; each keeps its own share, and so needs no barrier. */
+template <class Owner, int Ordinal, class T>
+__device__ __forceinline__ void restore(T &variable)
+{
+    static unsigned char first[sizeof(T)];
+    static bool kept[256];
+    unsigned char *now = (unsigned char *)__builtin_addressof(variable);
+    unsigned char *to = kept[threadIdx.x] ? now : first, *from = to == now ? first : now;
+    for (size_t i = threadIdx.x; i < sizeof(T); i += blockDim.x)
+        to[i] = from[i];
+    kept[threadIdx.x] = true;
 }
 
 } // namespace jitsvc::glue

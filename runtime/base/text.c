@@ -152,6 +152,11 @@ bool text_is_label(const char *text)
     return *text != '\0';
 }
 
+bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 bool text_same(const char *a, const char *b)
 {
     while (*a && text_lower(*a) == text_lower(*b))

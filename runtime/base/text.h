@@ -25,6 +25,7 @@ bool text_is_label(const char *text);          /* letters of any script, digits,
 char text_lower(char c);                       /* ASCII */
 bool text_same(const char *a, const char *b);  /* but for ASCII letter case */
 const char *text_skip_space(const char *text); /* no-break and zero-width spaces too */
+bool text_starts_with(const char *text, const char *start);
 char *text_trim(arena *a, const char *text, size_t bytes);
 /* Where `text` is in `words`, which ends with NULL, but for letter case; else -1. */
 int text_index(const char *text, const char *const *words);

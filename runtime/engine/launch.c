@@ -11,6 +11,8 @@ static int64_t blocks_for(int64_t count, int64_t per_block)
 /* The runtime's own kernels: jitsvc/stages.cuh and jitsvc/convert.cuh say what they expect. */
 static int64_t runtime_grid(const stage *s, bool gpu)
 {
+    if (s->kind == STAGE_KERNEL) /* it restores the plugin's variables */
+        return 1;
     const layout *made = &s->ports[s->port_count - 1].layout;
     int64_t height = made->shape[0], width = made->shape[1];
     if (s->kind == STAGE_CONVERT)

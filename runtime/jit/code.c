@@ -212,6 +212,20 @@ static void add_call(lowering *l, const stage *s, size_t pass)
     *PUSH(l->memory, l->out->calls, l->out->call_count) = (stage_call){c, item};
 }
 
+/* A call with no arguments, which puts the plugin's __device__ variables back as they were loaded.
+ */
+static void add_restore(lowering *l, const stage *s)
+{
+    const plugin_source *source = source_set_get(&l->set->sources, s->step->service);
+    bool added;
+    code_item *item = find_or_add(
+        l->set, arena_format(l->memory, "jitsvc_kernel_restore_%s", source->tag), &added);
+    if (added)
+        generate_restore(&l->set->sources.memory, source, item);
+    need(l, item);
+    *PUSH(l->memory, l->out->calls, l->out->call_count) = (stage_call){{.stage = s}, item};
+}
+
 void code_for_schedule(code_set *set, schedule *s, schedule_code *out)
 {
     *out = (schedule_code){0};
@@ -222,6 +236,8 @@ void code_for_schedule(code_set *set, schedule *s, schedule_code *out)
         const stage *at = &s->stages[i];
         out->stateful[i] =
             at->kind == STAGE_KERNEL && source_set_get(&set->sources, at->step->service)->stateful;
+        if (out->stateful[i])
+            add_restore(&l, at);
         if (at->kind != STAGE_KERNEL)
             add_call(&l, at, 0);
         for (size_t pass = 0; at->kind == STAGE_KERNEL && pass < at->step->service->pass_count;

@@ -162,6 +162,17 @@ static void add_view_type(writer *w, const call_arg *arg, strbuf *out)
         strbuf_printf(out, "jitsvc::no_steps<%d>>", channels);
 }
 
+/* If such a pointer is declared const, the arguments are probably in the wrong order. */
+static bool is_sole_output(const call *c, const call_arg *arg)
+{
+    const plugin *p = c->step->service;
+    int mentions = 0;
+    for (const pass_spec *pass = p->passes; pass < p->passes + p->pass_count; pass++)
+        for (size_t i = 0; i < pass->arg_count; i++)
+            mentions += pass->args[i].kind == PASS_ARG_BUFFER && pass->args[i].index == arg->index;
+    return p->buffers[arg->index].role == BUFFER_OUTPUT && mentions == 1 && !c->pass->swaps;
+}
+
 static void add_arg_type(writer *w, const call_arg *arg, strbuf *out)
 {
     switch (arg->kind) {
@@ -173,9 +184,8 @@ static void add_arg_type(writer *w, const call_arg *arg, strbuf *out)
         strbuf_puts(out, ">");
         break;
     case ARG_POINTER:
-
-        strbuf_printf(out, "pointer<%d, %s>", arg->at,
-                      dtype_cuda_name(call_pointer_type(w->call, arg)));
+        strbuf_printf(out, "%s<%d, %s>", is_sole_output(w->call, arg) ? "sole_output" : "pointer",
+                      arg->at, dtype_cuda_name(call_pointer_type(w->call, arg)));
         break;
     case ARG_PARAM:
         add_param_type(w, arg, out);
@@ -214,10 +224,8 @@ static void define_caller(writer *w, size_t count)
         name, function, function);
     strbuf_printf(&w->after,
                   "namespace jitsvc::glue {\nusing %s_caller = caller<jitsvc_plugin::%s_call%s>;\n"
-                  "static_assert(%s_caller::fits",
-                  name, name, strbuf_text(&types), name);
-    if (!c->pass)
-        strbuf_printf(&w->after, " && %s_caller::gives_pixel", name);
+                  "static_assert(%s_caller::fits && %s_caller::gives<%s>",
+                  name, name, strbuf_text(&types), name, name, c->pass ? "void" : "float4");
     strbuf_printf(&w->after, ", \"" MISMATCH_MARK "%s\");\n}\n", name);
     strbuf_free(&types);
 }
@@ -331,6 +339,24 @@ void generate_kernel(arena *memory, const call *c, const call_names *names, code
         *PUSH(memory, item->variables.items, item->variables.count) = symbol;
     }
     finish_fragment(memory, &w, item);
+}
+
+void generate_restore(arena *memory, const plugin_source *source, code_item *item)
+{
+    item->is_kernel = true;
+    const char *name = item->name;
+    *PUSH(memory, item->fragments, item->fragment_count) = (fragment){
+        .name = name,
+        .owner = source,
+        .before = arena_format(memory,
+                               "static __device__ void %s_body(const jitsvc::words<0> &);\n"
+                               "JITSVC_KERNEL(%s, , jitsvc::words<0>, %s_body)\n",
+                               name, name, name),
+        .inside = "",
+        .after = arena_format(memory,
+                              "static __device__ void %s_body(const jitsvc::words<0> &) { "
+                              "jitsvc_plugin::jitsvc_state::restore(); }\n",
+                              name)};
 }
 
 void generate_export_alias(strbuf *out, const plugin_source *source, const char *space,

@@ -19,6 +19,7 @@ struct call_names {
 /* These fill in an item that has its name. */
 void generate_kernel(arena *memory, const call *c, const call_names *names, code_item *item);
 void generate_addresses(arena *memory, const plugin_source *source, code_item *item);
+void generate_restore(arena *memory, const plugin_source *source, code_item *item);
 
 /* Appends, inside the plugin's namespace, what makes `SPACE::NAME` mean its extern "C" declaration
  * of NAME alone, whatever overloads it has. */

@@ -3,6 +3,7 @@
 #include "backend/toolchain.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "jit/hoist.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,7 @@ typedef struct {
     const char *real_path, *label, *text;
     size_t file;
     int depth;
+    conditions *under; /* those of its #include line; none if it has several */
 } local_file;
 
 typedef struct {
@@ -24,6 +26,9 @@ typedef struct {
     size_t local_count;
     const token **defines; /* the names of macros that stand for a header */
     size_t define_count;
+    hoisted_header *hoisted;
+    size_t hoisted_count;
+    conditions under; /* at the line being rewritten */
 } gatherer;
 
 void includes_add_line_mark(strbuf *out, int line, const char *label)
@@ -61,6 +66,7 @@ static jitsvc_status find_local(gatherer *g, const char *label, const char *text
     for (size_t i = 0; i < g->local_count; i++)
         if (strcmp(g->locals[i].real_path, real_path) == 0) {
             *file = g->locals[i].file;
+            *g->locals[i].under = (conditions){0};
             return JITSVC_OK;
         }
     if (depth > MAX_INCLUDE_DEPTH || g->out->file_count > MAX_FILES)
@@ -77,7 +83,7 @@ static jitsvc_status find_local(gatherer *g, const char *label, const char *text
     }
     *file = add_file(g, "");
     *PUSH(g->memory, g->locals, g->local_count) =
-        (local_file){real_path, label, text, *file, depth};
+        (local_file){real_path, label, text, *file, depth, conditions_copy(g->memory, &g->under)};
     *PUSH(g->memory, g->out->labels.items, g->out->labels.count) = label;
     return JITSVC_OK;
 }
@@ -106,7 +112,8 @@ static size_t add_stand_in(gatherer *g, const char *name, const char *label, int
     if (plain && toolchain_supplies_header(name))
         return add_file(g, "");
     if (plain && (is_embedded(name) || is_cuda_header(name))) {
-        *PUSH(g->memory, g->out->hoisted.items, g->out->hoisted.count) = name;
+        *PUSH(g->memory, g->hoisted, g->hoisted_count) =
+            (hoisted_header){name, conditions_copy(g->memory, &g->under)};
         if (is_embedded(name))
             return add_file(g, "");
         strbuf_puts(&text, "#if JITSVC_CPU\n");
@@ -119,27 +126,41 @@ static size_t add_stand_in(gatherer *g, const char *name, const char *label, int
         strbuf_puts(&text, "#if 1\n");
     }
     includes_add_line_mark(&text, line, label);
-    strbuf_printf(&text,
-                  "#error \"cannot find %s: a plugin may include local files, the C headers and "
-                  "CUDA's\"\n#endif\n",
-                  plain ? name : "this header");
+    if (plain)
+        strbuf_printf(&text,
+                      "#error \"cannot find %s: a plugin may include local files, the C headers "
+                      "and CUDA's\"\n#endif\n",
+                      name);
+    else
+        strbuf_puts(&text, "#error \"cannot tell which header this is, expected its name, or a "
+                           "macro that is defined once as its name\"\n#endif\n");
     return add_file(g, arena_take(g->memory, text.data));
 }
 
-/* What an #include names, directly or through `#define NAME "file"`; NULL if neither. */
-static const char *header_name(gatherer *g, const token *operand)
+static bool same_text(const token *a, const token *b)
 {
-    for (size_t i = g->define_count; i-- > 0 && operand->kind == TOKEN_NAME;)
-        if (g->defines[i]->length == operand->length &&
-            memcmp(g->defines[i]->text, operand->text, operand->length) == 0)
-            operand = g->defines[i] + 1;
-    if (operand->kind != TOKEN_STRING || operand->length < 2)
-        return NULL;
-    return arena_copy(g->memory, operand->text + 1, operand->length - 2);
+    return a->length == b->length && memcmp(a->text, b->text, a->length) == 0;
 }
 
-static jitsvc_status resolve_include(gatherer *g, const local_file *from, const token *operand,
-                                     size_t *file, jitsvc_error *err)
+/* What an #include names, directly or through `#define NAME "file"`. NULL if neither, or if the
+ * macro has several values: only the compiler knows which holds. */
+static const char *header_name(gatherer *g, const token *operand)
+{
+    const token *value = operand;
+    for (size_t i = 0; i < g->define_count; i++) {
+        if (!same_text(g->defines[i], operand))
+            continue;
+        if (value != operand && !same_text(value, g->defines[i] + 1))
+            return NULL;
+        value = g->defines[i] + 1;
+    }
+    if (value->kind != TOKEN_STRING || value->length < 2)
+        return NULL;
+    return arena_copy(g->memory, value->text + 1, value->length - 2);
+}
+
+/* The label of the local file that an operand names, or NULL. */
+static const char *local_label(gatherer *g, const local_file *from, const token *operand)
 {
     const char *name = header_name(g, operand);
     bool known = name && (toolchain_supplies_header(name) || is_embedded(name));
@@ -147,35 +168,60 @@ static jitsvc_status resolve_include(gatherer *g, const local_file *from, const 
     for (size_t i = 0; name && !(known && *operand->text == '<') && i < COUNT_OF(beside); i++) {
         const char *label = arena_take(g->memory, path_join(beside[i], name));
         if (file_exists(path_of(g, label)))
-            return find_local(g, label, NULL, from->depth + 1, file, err);
+            return label;
         if (i == 0 && !known && !is_cuda_header(name))
             note_path(g, path_of(g, label));
     }
-    *file = add_stand_in(g, name, from->label, operand->line);
+    return NULL;
+}
+
+static jitsvc_status resolve_include(gatherer *g, const local_file *from, const token *operand,
+                                     size_t *file, jitsvc_error *err)
+{
+    const char *label = local_label(g, from, operand);
+    if (label)
+        return find_local(g, label, NULL, from->depth + 1, file, err);
+    *file = add_stand_in(g, header_name(g, operand), from->label, operand->line);
     return JITSVC_OK;
+}
+
+/* Follows the directive that starts at `t`, if one does. Returns the header's name that `t` leads
+ * to, in an #include or in `__has_include("a local file")`, or NULL. */
+static const token *find_operand(gatherer *g, const local_file *from, const token *t)
+{
+    if (!t->in_directive || !t[1].in_directive || t[1].starts_directive)
+        return NULL;
+    if (t->starts_directive)
+        conditions_follow(g->memory, &g->under, t + 1);
+    if (!t[2].in_directive || t[2].starts_directive)
+        return NULL;
+    if (!t->starts_directive)
+        return token_is(t, "__has_include") && local_label(g, from, t + 2) ? t + 2 : NULL;
+    if (token_is(t + 1, "define") && t[3].kind == TOKEN_STRING && t[3].in_directive)
+        *PUSH(g->memory, g->defines, g->define_count) = t + 2;
+    return token_is(t + 1, "include") ? t + 2 : NULL;
 }
 
 static jitsvc_status rewrite(gatherer *g, local_file local, jitsvc_error *err)
 {
     const token *tokens = lex(g->memory, local.text);
     outline_add(g->memory, &g->out->outline, tokens, path_of(g, local.label));
+    g->under = (conditions){.outer = local.under};
     strbuf text = {0};
     includes_add_line_mark(&text, 1, local.label);
     const char *copied_to = local.text;
     jitsvc_status status = JITSVC_OK;
     for (const token *t = tokens; t->kind != TOKEN_END && status == JITSVC_OK; t++) {
-        if (!t->starts_directive || !t[1].in_directive || !t[2].in_directive ||
-            t[2].starts_directive)
-            continue;
-        if (token_is(t + 1, "define") && t[3].kind == TOKEN_STRING && t[3].in_directive)
-            *PUSH(g->memory, g->defines, g->define_count) = t + 2;
-        if (!token_is(t + 1, "include"))
+        if (local.file == 0)
+            g->out->last_line = t->line;
+        const token *operand = find_operand(g, &local, t);
+        if (!operand)
             continue;
         size_t file = 0;
-        status = resolve_include(g, &local, t + 2, &file, err);
-        strbuf_add(&text, copied_to, (size_t)(t[2].text - copied_to));
+        status = resolve_include(g, &local, operand, &file, err);
+        strbuf_add(&text, copied_to, (size_t)(operand->text - copied_to));
         strbuf_printf(&text, " \"%s\"", g->out->files[file].name);
-        copied_to = t[2].text + t[2].length;
+        copied_to = operand->text + operand->length;
     }
     strbuf_printf(&text, "%s\n", copied_to);
     g->out->files[local.file].text = arena_take(g->memory, text.data);
@@ -196,5 +242,9 @@ jitsvc_status includes_gather(arena *memory, const plugin *p, plugin_files *out,
     for (size_t i = 0; i < g.local_count && status == JITSVC_OK; i++)
         status = rewrite(&g, g.locals[i], err);
     outline_finish(&out->outline);
+    strbuf preamble = {0};
+    for (size_t i = 0; i < g.hoisted_count; i++)
+        hoist_write(&g.hoisted[i], &out->outline, &preamble);
+    out->preamble = arena_take(memory, preamble.data);
     return status;
 }

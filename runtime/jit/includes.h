@@ -11,8 +11,9 @@
 typedef struct {
     source_file *files; /* for the compiler; the first is the plugin's source */
     size_t file_count;
-    name_set hoisted; /* CUDA's and the runtime's headers: these go before the plugin's namespace */
-    name_set labels;  /* what #line calls the files: paths from the source's folder */
+    const char *preamble; /* includes CUDA's and the runtime's headers; see hoist.h */
+    name_set labels;      /* what #line calls the files: paths from the source's folder */
+    int last_line;        /* of the source */
     outline outline;
 } plugin_files;
 

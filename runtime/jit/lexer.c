@@ -1,5 +1,7 @@
 #include "jit/lexer.h"
 
+#include "base/strbuf.h"
+
 #include <string.h>
 
 static bool is_digit(char c)
@@ -16,6 +18,21 @@ static bool is_name_char(char c)
 bool token_is(const token *t, const char *text)
 {
     return strlen(text) == t->length && memcmp(t->text, text, t->length) == 0;
+}
+
+bool token_opens_condition(const token *t)
+{
+    return token_is(t, "if") || token_is(t, "ifdef") || token_is(t, "ifndef");
+}
+
+const char *tokens_text(arena *memory, const token *first, const token *last)
+{
+    strbuf text = {0};
+    for (const token *t = first; t <= last; t++) {
+        bool gap = t > first && t->text != t[-1].text + t[-1].length;
+        strbuf_printf(&text, "%s%.*s", gap ? " " : "", (int)t->length, t->text);
+    }
+    return arena_take(memory, text.data);
 }
 
 static const char *past(const char *from, const char *closer)
@@ -82,13 +99,6 @@ static token next_token(const char *at, bool header_expected)
     return (token){.kind = kind, .text = at, .length = (size_t)(end - at)};
 }
 
-static int depth_change(const token *directive)
-{
-    if (token_is(directive, "if") || token_is(directive, "ifdef") || token_is(directive, "ifndef"))
-        return 1;
-    return token_is(directive, "endif") ? -1 : 0;
-}
-
 const token *lex(arena *memory, const char *text)
 {
     token *tokens = NULL;
@@ -107,7 +117,7 @@ const token *lex(arena *memory, const char *text)
             t.starts_directive = on_line == 0 && *at == '#';
             t.in_directive = in_directive = in_directive || t.starts_directive;
             if (in_directive && on_line == 1)
-                depth += depth_change(&t);
+                depth += token_opens_condition(&t) - token_is(&t, "endif");
             t.line = line;
             t.conditional = depth > 0;
             *PUSH(memory, tokens, count) = t;

@@ -20,5 +20,9 @@ typedef struct {
 /* The list ends with a TOKEN_END, and points into `text`. */
 const token *lex(arena *memory, const char *text);
 bool token_is(const token *t, const char *text);
+/* Whether it is `if`, `ifdef` or `ifndef`. */
+bool token_opens_condition(const token *t);
+/* The tokens from `first` to `last` as one line, without comments. */
+const char *tokens_text(arena *memory, const token *first, const token *last);
 
 #endif

@@ -1,7 +1,5 @@
 #include "jit/outline.h"
 
-#include "base/strbuf.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,22 +46,12 @@ static const token *closing(const token *t)
     return t;
 }
 
-static const char *one_line(arena *memory, const token *first, const token *last)
-{
-    strbuf text = {0};
-    for (const token *t = first; t <= last; t++) {
-        bool gap = t > first && t->text != t[-1].text + t[-1].length;
-        strbuf_printf(&text, "%s%.*s", gap ? " " : "", (int)t->length, t->text);
-    }
-    return arena_take(memory, text.data);
-}
-
 static const char *plain_bounds(arena *memory, const token *name, const token *last)
 {
     for (const token *t = name + 1; t < last; t++)
         if (t->kind == TOKEN_NAME)
             return NULL;
-    return one_line(memory, name, last);
+    return tokens_text(memory, name, last);
 }
 
 static bool is_attribute(const token *t)
@@ -83,7 +71,8 @@ static const token *read_statement(arena *memory, outline *o, const token *first
         on_device = on_device || constant || token_is(t, "__device__") ||
                     token_is(t, "__global__") || token_is(t, "__managed__");
         found.is_extern |= token_is(t, "extern") && t[1].kind != TOKEN_STRING;
-        found.writable &= !constant && !token_is(t, "const") && !token_is(t, "constexpr");
+        found.writable &= !constant && !token_is(t, "const") && !token_is(t, "constexpr") &&
+                          !token_is(t, "__shared__");
         if (is_attribute(t) && is_mark(t + 1, "(")) {
             const token *last = closing(t + 1);
             if (token_is(t, "__launch_bounds__"))
@@ -97,7 +86,7 @@ static const token *read_statement(arena *memory, outline *o, const token *first
             found.conditional = t->conditional;
             found.is_function = is_mark(t + 1, "(");
             if (found.is_function)
-                found.text = one_line(memory, first, closing(t + 1));
+                found.text = tokens_text(memory, first, closing(t + 1));
             *PUSH(memory, o->declarations, o->declaration_count) = found;
             if (found.is_function)
                 return closing(t + 1);
@@ -111,19 +100,51 @@ static const token *read_statement(arena *memory, outline *o, const token *first
     }
 }
 
+/* A macro, by the convention that its name has no small letters. */
+static void add_macro_arguments(arena *memory, outline *o, const token *name)
+{
+    for (size_t i = 0; i < name->length; i++)
+        if (name->text[i] >= 'a' && name->text[i] <= 'z')
+            return;
+    for (const token *t = name + 2; t->kind == TOKEN_NAME && is_mark(t + 1, ",)"); t += 2) {
+        add_name(memory, &o->called, t);
+        if (is_mark(t + 1, ")"))
+            return;
+    }
+}
+
+static place find_unmatched_brace(const token *tokens, const char *file)
+{
+    int depth = 0, opened_at = 0;
+    for (const token *t = tokens; t->kind != TOKEN_END; t++) {
+        if (t->in_directive || !is_mark(t, "{}"))
+            continue;
+        opened_at = depth == 0 ? t->line : opened_at;
+        depth += *t->text == '{' ? 1 : -1;
+        if (depth < 0)
+            break;
+    }
+    return depth != 0 ? (place){file, opened_at} : NOWHERE;
+}
+
 void outline_add(arena *memory, outline *o, const token *tokens, const char *file)
 {
     for (const token *t = tokens; t->kind != TOKEN_END; t++) {
         if (t->kind == TOKEN_NAME)
             add_name(memory, &o->names, t);
-        if (t->kind == TOKEN_NAME && is_mark(t + 1, "("))
+        if (t->kind == TOKEN_NAME && is_mark(t + 1, "(")) {
             add_name(memory, &o->called, t);
+            add_macro_arguments(memory, o, t);
+        }
+        o->extends_std |= token_is(t, "namespace") && token_is(t + 1, "std") && is_mark(t + 2, "{");
         if (t->starts_directive && token_is(t + 1, "define") && t[2].kind == TOKEN_NAME)
             add_name(memory, &o->macros, t + 2);
     }
     for (const token *t = tokens; t->kind != TOKEN_END; t++)
         if (!t->in_directive)
             t = read_statement(memory, o, t, file);
+    if (!o->unmatched_brace.file)
+        o->unmatched_brace = find_unmatched_brace(tokens, file);
 }
 
 void outline_finish(outline *o)

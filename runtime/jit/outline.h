@@ -21,7 +21,10 @@ typedef struct {
 } declaration;
 
 typedef struct {
-    name_set names, called, macros;
+    name_set names, macros;
+    name_set called; /* also what a macro is given, since it may call that */
+    bool extends_std;
+    place unmatched_brace; /* the first, or NOWHERE; under #if it may be no fault */
     declaration *declarations;
     size_t declaration_count;
 } outline;

@@ -32,6 +32,8 @@ bool source_imports(const plugin_source *source, const char *name)
 place source_place_of(const plugin_source *source, const char *name, bool is_function)
 {
     const declaration *found = outline_find(&source->text.outline, name, is_function);
+    if (!found)
+        found = outline_find(&source->text.outline, name, !is_function);
     const plugin *p = source->plugin;
     return found ? found->at : (place){p->source_path ? p->source_path : p->at.file, 0};
 }
@@ -66,7 +68,7 @@ jitsvc_status source_error_not_exported(const plugin_source *source, const char 
 {
     return error_at(err, JITSVC_ERR_PLUGIN, source->plugin->at,
                     "%s is in `exports`, but %s does not define it, expected `extern \"C\" "
-                    "__device__` before its definition",
+                    "__device__` before its definition, and neither inline nor static",
                     name, source_place_of(source, name, true).file);
 }
 
@@ -140,8 +142,7 @@ static digest identify(const plugin_source *source)
     hash_add_text(&id, p->name);
     for (size_t i = 0; i < source->text.file_count; i++)
         hash_add_text(&id, source->text.files[i].text);
-    for (size_t i = 0; i < source->text.hoisted.count; i++)
-        hash_add_text(&id, source->text.hoisted.items[i]);
+    hash_add_text(&id, source->text.preamble);
     for (size_t i = 0; i < source->constant_count; i++)
         hash_add_text(&id, source->constants[i].symbol);
     for (size_t i = 0; i < p->export_count; i++)
@@ -161,7 +162,7 @@ static jitsvc_status read_source(source_set *set, plugin_source *source, jitsvc_
     for (size_t i = 0; i < o->declaration_count && status == JITSVC_OK; i++) {
         if (o->declarations[i].is_function)
             continue;
-        source->stateful |= o->declarations[i].writable;
+        source->stateful |= o->declarations[i].writable && source->plugin->kind == PLUGIN_KERNEL;
         status = check_variable(source, &o->declarations[i], err);
     }
     const plugin *p = source->plugin;

@@ -23,7 +23,7 @@ struct plugin_source {
     shared_constant *constants; /* those that it mentions */
     size_t constant_count;
     const plugin_source **required;
-    bool stateful;   /* has __device__ variables that kernels may write */
+    bool stateful;   /* has kernels, and __device__ variables that they may write */
     int turned_axis; /* see source_set_turned() */
     plugin_files text;
 };

@@ -1,10 +1,5 @@
 #include "jit/unit.h"
 
-#include "base/file.h"
-#include "jit/generate.h"
-
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Most plugins link nothing but their entry, and need no second compile. */
@@ -14,84 +9,9 @@ static bool needs_probe(const unit *u)
     for (size_t i = 0; i < u->fragment_count; i++)
         if (u->fragments[i]->takes_function)
             return true;
-    return source && (source->constant_count > 0 || source->plugin->export_count > 0 ||
-                      source->plugin->require_count > 0 ||
+    return source && (source->stateful || source->constant_count > 0 ||
+                      source->plugin->export_count > 0 || source->plugin->require_count > 0 ||
                       name_set_has(&source->text.outline.names, "extern"));
-}
-
-/* The fragment whose signature check failed, if nothing failed before it. */
-static const fragment *find_mismatch(const unit *u, const char *log)
-{
-    const char *line = strstr(log, "error");
-    const char *end = line ? strchrnul(line, '\n') : NULL;
-    const char *mark = line ? memmem(line, end - line, MISMATCH_MARK, strlen(MISMATCH_MARK)) : NULL;
-    for (size_t i = 0; i < u->fragment_count && line; i++) {
-        const fragment *f = u->fragments[i];
-        if (mark && strncmp(mark + strlen(MISMATCH_MARK), f->name, strlen(f->name)) == 0)
-            return f;
-        /* A function that is missing fails sooner, where the manifest names it. */
-        if (f->lacks_function && memmem(log, end - log, ".ini:", 5))
-            return f;
-    }
-    return NULL;
-}
-
-/* Copies a line of the compiler's, leaving out the namespace and prefixes that it never wrote. */
-static void add_as_written(strbuf *out, const char *line, const char *end, const char *tag)
-{
-    char space[48];
-    snprintf(space, sizeof space, "jitsvc_shared::jitsvc_p%s::", tag);
-    size_t prefix = strlen("jitsvc_x") + strlen(tag) + 1;
-    while (line < end) {
-        if (strncmp(line, space, strlen(space)) == 0)
-            line += strlen(space);
-        else if (strncmp(line, "jitsvc_x", 8) == 0 && (size_t)(end - line) > prefix)
-            line += prefix;
-        else
-            strbuf_add(out, line++, 1);
-    }
-}
-
-/* The folder that a line's file name is relative to, or NULL. */
-static char *folder_of(const plugin_source *source, const char *line)
-{
-    const plugin *p = source->plugin;
-    size_t length = strcspn(line, ":\n");
-    if (length == strlen(path_name(p->at.file)) &&
-        strncmp(line, path_name(p->at.file), length) == 0)
-        return path_dir(p->at.file);
-    for (size_t i = 0; i < source->text.labels.count; i++) {
-        const char *label = source->text.labels.items[i];
-        if (strncmp(line, label, strlen(label)) == 0 && line[strlen(label)] == ':')
-            return path_dir(p->source_path);
-    }
-    return NULL;
-}
-
-static jitsvc_status explain(unit *u)
-{
-    const fragment *mismatched = find_mismatch(u, u->error.message);
-    if (mismatched)
-        return error_set(&u->error, JITSVC_ERR_PLUGIN, "%s", mismatched->mismatch);
-    strbuf text = {0};
-    for (const char *line = u->error.message, *end; *line; line = end + (*end != '\0')) {
-        end = strchrnul(line, '\n');
-        /* What follows an error of the plugin's own, in its manifest or in generated code, is
-         * noise. */
-        bool generated =
-            strncmp(line, "generated:", 10) == 0 || memmem(line, end - line, ".ini:", 5);
-        if (generated && strstr(strbuf_text(&text), "error"))
-            break;
-        char *folder = folder_of(u->source, line);
-        strbuf_puts(&text, text.size ? "\n" : "");
-        if (folder && *line != '/' && strcmp(folder, ".") != 0)
-            strbuf_printf(&text, "%s/", folder);
-        free(folder);
-        add_as_written(&text, line, end, u->source->tag);
-    }
-    error_set(&u->error, JITSVC_ERR_PLUGIN, "%s", strbuf_text(&text));
-    strbuf_free(&text);
-    return JITSVC_ERR_PLUGIN;
 }
 
 static void keep_source(const compiler *c, const unit *u, const unit_source *source)
@@ -124,7 +44,7 @@ static jitsvc_status translate(compiler *c, unit *u, bool probe, strbuf *result)
             cache_put(c->cache, key, result->data, result->size);
     }
     strbuf_free(&text);
-    return status == JITSVC_ERR_PLUGIN && u->source ? explain(u) : status;
+    return status == JITSVC_ERR_PLUGIN && u->source ? unit_explain(u) : status;
 }
 
 void unit_compile(compiler *c, unit *u)

@@ -14,6 +14,7 @@ typedef struct {
     /* What compiling it gives. */
     arena memory;
     name_set c_names;  /* extern "C" definitions that are not exports, and so get renamed */
+    name_set state;    /* its writable __device__ variables, with their namespaces */
     strbuf signatures; /* "\nKEY TYPE\n" for its exports and function parameters */
     strbuf imports;    /* the same for the exports of others that it uses */
     strbuf object;
@@ -27,7 +28,10 @@ void unit_write(const unit *u, bool probe, strbuf *out);
 void unit_compile(compiler *c, unit *u);
 void unit_free(unit *u);
 
-/* Checks what the toolchain listed for the probe, and fills `c_names`, `signatures`, `imports`. */
+/* Rewrites the compiler's complaint, in `error`, in the author's terms. */
+jitsvc_status unit_explain(unit *u);
+
+/* Checks what the toolchain listed for the probe, and fills in what it shows. */
 jitsvc_status unit_read_symbols(unit *u, const char *list);
 
 #endif

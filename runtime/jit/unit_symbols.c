@@ -1,5 +1,6 @@
 /* What a link would get wrong silently, found in a unit's symbols: a variable that nobody defines,
  * a private copy of a shared constant, and extern "C" names that clash or disagree in type. */
+#include "base/text.h"
 #include "jit/unit.h"
 
 #include <stdlib.h>
@@ -7,15 +8,10 @@
 
 enum { TAG_LENGTH = sizeof((plugin_source *)0)->tag - 1 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* What the author called a symbol: the last part of a C++ name, without the prefix of an export. */
 static const char *written_name(arena *memory, const char *symbol)
 {
-    if (starts_with(symbol, "_ZN")) {
+    if (text_starts_with(symbol, "_ZN")) {
         char *at = (char *)symbol + 3;
         for (size_t length;
              (length = strtoul(at + (*at == 'L'), &at, 10)) > 0 && length <= strlen(at);
@@ -23,7 +19,8 @@ static const char *written_name(arena *memory, const char *symbol)
             symbol = arena_copy(memory, at, length);
     }
     size_t prefix = strlen("jitsvc_x") + TAG_LENGTH + 1;
-    return starts_with(symbol, "jitsvc_x") && strlen(symbol) > prefix ? symbol + prefix : symbol;
+    return text_starts_with(symbol, "jitsvc_x") && strlen(symbol) > prefix ? symbol + prefix
+                                                                           : symbol;
 }
 
 /* The symbol reads "...LENGTHjitsvc_is_KEYTYPE". A struct from a header that two plugins share lies
@@ -40,7 +37,7 @@ static void add_signature(unit *u, const char *symbol, const char *mark, const c
     char *type = arena_string(&u->memory, mark + length);
     for (char *at = type; (at = strstr(at, "jitsvc_p")) && strlen(at += 8) >= TAG_LENGTH;)
         memset(at, '0', TAG_LENGTH);
-    bool own = !starts_with(key, "jitsvc_x") || starts_with(key + 8, u->source->tag);
+    bool own = !text_starts_with(key, "jitsvc_x") || text_starts_with(key + 8, u->source->tag);
     if (own || strstr(list, arena_format(&u->memory, "U %s\n", key)))
         strbuf_printf(own ? &u->signatures : &u->imports, "\n%s %s\n", key, type);
 }
@@ -65,7 +62,7 @@ static jitsvc_status check_undefined(unit *u, const char *symbol, const char *na
 {
     const plugin_source *source = u->source;
     bool shared = source_imports(source, name) || source_exports(source, name);
-    if (starts_with(symbol, "jitsvc_") && (name == symbol || shared))
+    if (text_starts_with(symbol, "jitsvc_") && (name == symbol || shared))
         return JITSVC_OK;
     if (!shared && outline_find(&source->text.outline, name, false))
         return source_error_undefined(source_place_of(source, name, false), name, &u->error);
@@ -84,6 +81,44 @@ static bool is_constant_symbol(const plugin_source *source, const char *symbol)
     return false;
 }
 
+/* A name that the text never spells may have been pasted together by its macros. */
+static bool is_own_c_name(const plugin_source *source, const char *symbol)
+{
+    if (text_starts_with(symbol, "_Z") || text_starts_with(symbol, "jitsvc_kernel_"))
+        return false;
+    return name_set_has(&source->text.outline.names, symbol) ||
+           (*symbol != '_' && !text_starts_with(symbol, "jitsvc_"));
+}
+
+/* How the plugin's own namespace reaches a variable; NULL for one in a function or a template. */
+static const char *qualified_name(arena *memory, const char *symbol, const char *name)
+{
+    if (!text_starts_with(symbol, "_Z"))
+        return name;
+    const char *qualified = NULL;
+    char *at = (char *)symbol + 3;
+    for (size_t length; symbol[2] == 'N' && (length = strtoul(at + (*at == 'L'), &at, 10)) > 0 &&
+                        length <= strlen(at);
+         at += length) {
+        if (text_starts_with(at, "jitsvc_p"))
+            qualified = "jitsvc_plugin";
+        else if (qualified && !text_starts_with(at, "_GLOBAL__N_"))
+            qualified = arena_format(memory, "%s::%.*s", qualified, (int)length, at);
+    }
+    return strcmp(at, "E") == 0 ? qualified : NULL;
+}
+
+static void note_state(unit *u, const char *symbol, const char *name)
+{
+    const outline *o = &u->source->text.outline;
+    bool writable = outline_find(o, name, false);
+    for (const declaration *d = o->declarations; d < o->declarations + o->declaration_count; d++)
+        writable = writable && (d->is_function || d->writable || strcmp(d->name, name) != 0);
+    const char *qualified = writable ? qualified_name(&u->memory, symbol, name) : NULL;
+    if (qualified)
+        *PUSH(&u->memory, u->state.items, u->state.count) = qualified;
+}
+
 static jitsvc_status check_symbol(unit *u, char kind, const char *symbol)
 {
     const plugin_source *source = u->source;
@@ -92,15 +127,16 @@ static jitsvc_status check_symbol(unit *u, char kind, const char *symbol)
     const char *name = written_name(&u->memory, symbol);
     jitsvc_status status =
         strchr("VvU", kind) ? check_not_constant(u, kind, symbol, name) : JITSVC_OK;
+    if (kind == 'V' || kind == 'v')
+        note_state(u, symbol, name);
     if (status != JITSVC_OK || kind == 'f' || kind == 'v')
         return status;
     if (kind == 'U')
         return check_undefined(u, symbol, name);
-    if (starts_with(symbol, "jitsvc_x") && source_imports(source, name))
+    if (text_starts_with(symbol, "jitsvc_x") && source_imports(source, name))
         return error_at(&u->error, JITSVC_ERR_PLUGIN, source_place_of(source, name, true),
                         "%s is defined again: a plugin in `requires` exports it", name);
-    if (name == symbol && !starts_with(symbol, "_Z") && !starts_with(symbol, "jitsvc_kernel_") &&
-        name_set_has(&source->text.outline.names, symbol))
+    if (name == symbol && is_own_c_name(source, symbol))
         *PUSH(&u->memory, u->c_names.items, u->c_names.count) = arena_string(&u->memory, symbol);
     return JITSVC_OK;
 }
@@ -125,7 +161,7 @@ jitsvc_status unit_read_symbols(unit *u, const char *list)
         if (strlen(line) < 3)
             continue;
         const char *symbol = line + 2, *mark = strstr(symbol, "jitsvc_is_");
-        if (mark && starts_with(symbol, "_Z16jitsvc_signature"))
+        if (mark && text_starts_with(symbol, "_Z16jitsvc_signature"))
             add_signature(u, symbol, mark, list);
         else
             status = check_symbol(u, line[0], symbol);

@@ -75,8 +75,11 @@ static void open_namespace(strbuf *out, const plugin_source *source, const alias
     strbuf_puts(out, "#if JITSVC_CUDA\n"
                      "#undef __global__\n#define __global__ __device__ JITSVC_INLINED\n"
                      "#undef __launch_bounds__\n#define __launch_bounds__(...)\n"
+                     "#undef __maxnreg__\n#define __maxnreg__(...)\n"
                      "#undef __grid_constant__\n#define __grid_constant__\n"
                      "#endif\n");
+    /* Without this, headers such as helper_math.h define CUDA's types and functions again. */
+    strbuf_puts(out, "#if JITSVC_CPU\n#define __CUDACC__ 1\n#endif\n");
     if (source->turned_axis > 0)
         strbuf_printf(out,
                       "static __device__ __forceinline__ uint3 jitsvc_block() { return "
@@ -95,10 +98,13 @@ static void open_namespace(strbuf *out, const plugin_source *source, const alias
                   "using namespace jitsvc_plugin;\n"
                   "namespace jitsvc_shared::jitsvc_p%s {\n",
                   source->tag, source->tag, source->tag);
+    if (source->text.outline.extends_std)
+        strbuf_puts(out, "namespace std { using namespace ::std; }\n");
     /* Without these, a plugin's own overload of max() would hide all of CUDA's. */
     const name_set *called = &source->text.outline.called;
     for (size_t i = 0; i < called->count; i++)
-        if (toolchain_is_builtin(called->items[i]) && !is_alias(aliases, called->items[i]))
+        if (toolchain_is_builtin(called->items[i]) && !is_alias(aliases, called->items[i]) &&
+            !outline_find(&source->text.outline, called->items[i], false))
             strbuf_printf(out, "using ::%s;\n", called->items[i]);
 }
 
@@ -127,6 +133,15 @@ static void add_probes(strbuf *out, const plugin_source *source, const alias_lis
     }
 }
 
+static void add_state(strbuf *out, const name_set *variables)
+{
+    strbuf_puts(out, "struct jitsvc_state { static __device__ void restore() {\n");
+    for (size_t i = 0; i < variables->count; i++)
+        strbuf_printf(out, "::jitsvc::glue::restore<jitsvc_state, %zu>(%s);\n", i,
+                      variables->items[i]);
+    strbuf_puts(out, "} };\n");
+}
+
 static void add_plugin(strbuf *out, const unit *u, bool probe)
 {
     const plugin_source *source = u->source;
@@ -137,8 +152,12 @@ static void add_plugin(strbuf *out, const unit *u, bool probe)
     open_namespace(out, source, &aliases);
     if (source->text.file_count > 0) {
         strbuf_printf(out, "#include \"%s\"\n", source->text.files[0].name);
-        includes_add_line_mark(out, 1, source->text.labels.items[0]);
+        /* A declaration that the text leaves unfinished then fails at its end. */
+        includes_add_line_mark(out, source->text.last_line, source->text.labels.items[0]);
+        strbuf_puts(out, "static_assert(true);\n");
     }
+    if (source->stateful)
+        add_state(out, &u->state);
     for (size_t i = 0; i < u->fragment_count; i++)
         strbuf_puts(out, u->fragments[i]->inside);
     if (probe)
@@ -153,15 +172,8 @@ void unit_write(const unit *u, bool probe, strbuf *out)
     if (probe)
         strbuf_puts(out, "#define JITSVC_PROBE\n");
     strbuf_puts(out, "#include \"jitsvc/glue.cuh\"\n");
-    for (size_t i = 0; u->source && i < u->source->text.hoisted.count; i++) {
-        const char *name = u->source->text.hoisted.items[i];
-        if (embedded_find(name))
-            strbuf_printf(out, "#include \"%s\"\n", name);
-        else
-            strbuf_printf(
-                out, "#if JITSVC_CUDA\n#if __has_include(<%s>)\n#include <%s>\n#endif\n#endif\n",
-                name, name);
-    }
+    if (u->source && u->source->text.preamble)
+        strbuf_puts(out, u->source->text.preamble);
     for (size_t i = 0; i < u->fragment_count; i++)
         strbuf_puts(out, u->fragments[i]->before);
     if (u->source) {

@@ -113,7 +113,9 @@ def test_plugins_with_the_same_private_names_work_together(each):
             struct Thing {{ float v = {amount}; }};
             __constant__ float table[1] = {{{amount}}};
             __device__ float helper() {{ return {amount}; }}
-            extern "C" __device__ __noinline__ float c_helper() {{ return {amount}; }}
+            #define C_FUNCTION(name) extern "C" __device__ __noinline__ float c_##name()
+            C_FUNCTION(helper) {{ return {amount}; }}
+            C_FUNCTION(never_spelt) {{ return 0; }}
             __global__ void kernel(auto src, auto dst)
             {{
                 int x = threadIdx.x, y = threadIdx.y;
@@ -136,12 +138,24 @@ def test_overloads_and_names_of_built_ins_hide_nothing(each):
         #include <float.h>
         __device__ unsigned char max(unsigned char a, unsigned char b) { return a > b ? a : b; }
         __device__ float4 operator*(float4 a, float k) { return {a.x * k, a.y * k, a.z * k, a.w}; }
-        __device__ float4 max(float4 p)
+        #ifndef __CUDACC__
+        inline float fminf(float a, float b) { return a < b ? a : b; }
+        #endif
+        #if __has_include("half.h")
+        #include "half.h"
+        #endif
+        #define OVERLOAD(f) __device__ int f(int v) { return v; }
+        #define CALL(f, v) f(v)
+        OVERLOAD(floor)
+        namespace std { constexpr float one = 1; }
+        __device__ auto max(const auto p)
         {
-            return make_float4(max(0.25f, 0.75f), (float)M_PI, FLT_MAX < INFINITY, 1) * 2.0f;
+            float zero = CALL(floor, -HALF) + std::sqrt(std::one) + fminf(p.x, 1);
+            return make_float4(max(0.25f, 0.75f), M_PI + zero, FLT_MAX < INFINITY, 1) * 2.0f;
         }
         """,
     )
+    each.write("p/half.h", "#define HALF 0.5f")
     assert_close(each.apply(ZEROS, "max")[0, 0], np.float32([1.5, 2 * np.pi, 2]))
 
 
@@ -176,6 +190,22 @@ def test_a_missing_header_is_named_only_where_it_is_reached(cli, check):
     cli.plugin("lacks", PIXEL, source)
     message = check()
     assert re.search(r"p/lacks\.cu:4:.*absent\.h", message) and "never.h" not in message
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("//\n__device__ float4 odd(float4 p) {\n return p;", "odd.cu:2: a brace here"),
+        ("}\n" + pixel("odd", ""), "odd.cu:1: a brace here"),
+        (pixel("odd", "") + "struct S {}", "odd.cu:6: error"),
+        ("__device__ float4 odd(auto p) { return p.q; }", "odd.cu:1: error"),
+        ('#if 1\n#define H "a"\n#else\n#define H "b"\n#endif\n#include H', "cannot tell which"),
+    ],
+)
+def test_a_slip_is_reported_in_the_authors_terms(cli, check, source, expected):
+    cli.plugin("odd", PIXEL, source)
+    message = check()
+    assert expected in message and "jitsvc_" not in message
 
 
 def test_includes_may_nest_only_so_deep(cli):

@@ -173,6 +173,15 @@ def test_an_array_is_cut_along_an_inner_dimension_with_the_same_constants(each):
     assert_close(each.load("o.npy"), 8.0 * values.T, 0)
 
 
+def test_an_array_is_not_cut_along_an_axis_that_is_transformed(cli):
+    buffers = [f"{name}; type = c64; shape = rows, n" for name in ("input src", "output dst")]
+    passes = "pass down; fft = forward; axes = rows; args = src, dst"
+    cli.plugin("columns", kernel(*buffers, passes, head="split = rows"), "")
+    cli.device = "cpu,cpu"
+    values = noise(5, 3, 1, np.float32).astype(np.complex64)
+    assert_close(cli.apply(values, "columns"), np.fft.fft(values, axis=0).astype(np.complex64))
+
+
 def test_passes_repeat_and_use_large_shared_memory_atomics_and_printf(each):
     each.plugin(
         "mixed",
@@ -224,21 +233,26 @@ def test_passes_repeat_and_use_large_shared_memory_atomics_and_printf(each):
     assert "odd: 20" in done.stdout
 
 
-def test_concurrent_items_do_not_share_device_variables(each):
+def test_device_variables_start_afresh_for_each_of_many_concurrent_items(each):
     each.plugin(
         "total",
         kernel(
             "input src; type = i32; shape = n",
             "output dst; type = i32; shape = 1",
-            "pass clear; block = 1; grid = 1",
+            "pass lower; block = 1; grid = 1",
             "pass add; block = 1; grid = n; args = src",
             "pass give; block = 1; grid = 1; args = dst",
         ),
         """
         __device__ int sum;
-        __global__ void clear() { sum = 0; }
+        namespace inner { namespace { __device__ int far[300] = {5}; } }
+        extern "C" { __device__ int plain = 2; }
+        #if 0
+        __device__ int absent;
+        #endif
+        __global__ void lower() { sum -= inner::far[0]++ + inner::far[299]++ + plain++; }
         __global__ void add(const int *src) { atomicAdd(&sum, src[blockIdx.x]); }
-        __global__ void give(int *dst) { *dst = sum; }
+        __global__ void give(int *dst) { *dst = sum + 7; }
         """,
     )
     for i in range(24):
@@ -302,6 +316,7 @@ def test_a_wrong_shape_says_what_was_expected_and_what_came(cli):
         "const double *src, float *dst, int n",
         "const float *src, float *dst",
         "const float *src, float *dst, float n",
+        "float *dst, const float *src, int n",
     ],
 )
 def test_arguments_are_checked_against_the_kernel(cli, check, parameters):
@@ -393,7 +408,10 @@ def test_an_array_of_more_than_2_to_the_31_elements(cli):
 GPU_ONLY = """
     #include <cuda_fp16.h>
     #include <cooperative_groups.h>
-    #include <cub/block/block_reduce.cuh>
+    #include <cub/cub.cuh>
+    #ifndef __CUDACC_RTC__
+    #include <thrust/device_vector.h>
+    #endif
     namespace cg = cooperative_groups;
     __global__ void halves(const float *src, float *dst)
     {

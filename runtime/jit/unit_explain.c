@@ -1,0 +1,129 @@
+/* The compiler speaks of generated text; an author knows only the plugin's own files. */
+#include "base/file.h"
+#include "base/text.h"
+#include "jit/generate.h"
+#include "jit/unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The fragment whose signature check failed, if nothing failed before it. */
+static const fragment *find_mismatch(const unit *u, const char *log)
+{
+    const char *line = strstr(log, "error");
+    const char *end = line ? strchrnul(line, '\n') : NULL;
+    const char *mark = line ? memmem(line, end - line, MISMATCH_MARK, strlen(MISMATCH_MARK)) : NULL;
+    for (size_t i = 0; i < u->fragment_count && line; i++) {
+        const fragment *f = u->fragments[i];
+        if (mark && text_starts_with(mark + strlen(MISMATCH_MARK), f->name))
+            return f;
+        /* A function that is missing fails sooner, where the manifest names it. */
+        if (f->lacks_function && memmem(log, end - log, ".ini:", 5))
+            return f;
+    }
+    return NULL;
+}
+
+/* Replaces the generated name at `at`, if one starts there, and returns its length. */
+static size_t replace_generated(strbuf *out, const char *at, const char *tag)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_";
+    static const char space[] = "jitsvc_shared::jitsvc_p";
+    size_t length = strspn(at, letters), prefix = strlen("jitsvc_x") + strlen(tag) + 1;
+    if (text_starts_with(at, "jitsvc_x") && length >= prefix)
+        return prefix;
+    if (text_starts_with(at, "jitsvc_") && memmem(at, length, "_code", 5)) {
+        strbuf_puts(out, "code");
+        return length;
+    }
+    if (text_starts_with(at, space))
+        length = strlen(space) + strspn(at + strlen(space), letters);
+    else if (!text_starts_with(at, "jitsvc_plugin") && !text_starts_with(at, "jitsvc_c_"))
+        return 0;
+    if (text_starts_with(at + length, "::"))
+        return length + 2;
+    strbuf_puts(out, "(the plugin)");
+    return length;
+}
+
+static void add_as_written(strbuf *out, const char *line, const char *tag)
+{
+    while (*line) {
+        size_t replaced = replace_generated(out, line, tag);
+        if (replaced == 0)
+            strbuf_add(out, line, 1);
+        line += replaced ? replaced : 1;
+    }
+}
+
+/* The folder that a line's file name is relative to, or NULL. */
+static char *folder_of(const plugin_source *source, const char *line)
+{
+    const plugin *p = source->plugin;
+    const char *manifest = path_name(p->at.file);
+    if (text_starts_with(line, manifest) && line[strlen(manifest)] == ':')
+        return path_dir(p->at.file);
+    for (size_t i = 0; i < source->text.labels.count; i++) {
+        const char *label = source->text.labels.items[i];
+        if (text_starts_with(line, label) && line[strlen(label)] == ':')
+            return path_dir(p->source_path);
+    }
+    return NULL;
+}
+
+static bool is_generated(const char *line)
+{
+    return text_starts_with(line, "generated:") || strstr(line, ".ini:");
+}
+
+static void add_line(strbuf *out, const plugin_source *source, const char *line)
+{
+    char *folder = folder_of(source, line);
+    if (out->size > 0)
+        strbuf_puts(out, "\n");
+    else if (!folder && *line == '/' && source->plugin->source_path)
+        strbuf_printf(out, "%s: error in a header of CUDA's that it uses:\n",
+                      source->plugin->source_path);
+    if (folder && *line != '/' && strcmp(folder, ".") != 0)
+        strbuf_printf(out, "%s/", folder);
+    free(folder);
+    add_as_written(out, line, source->tag);
+}
+
+static void rewrite_log(const plugin_source *source, const char *log, strbuf *out)
+{
+    char *lines = mem_string(log);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+        /* What follows an error of the plugin's own, in its manifest or in generated code, is
+         * noise, and so is the way from there to the plugin's templates. */
+        if (is_generated(line) && strstr(strbuf_text(out), "error"))
+            break;
+        if (*line && !(*line == ' ' && (strstr(line, "_call::") || strstr(line, "jitsvc::glue"))))
+            add_line(out, source, line);
+    }
+    free(lines);
+}
+
+/* With a brace too many or too few, the first error may lie after the plugin's text. */
+static bool blames_brace(const plugin_source *source, const char *log)
+{
+    char *first = mem_format("%.*s", (int)strcspn(log, "\n"), log);
+    bool after_text = is_generated(first);
+    free(first);
+    return after_text && source->text.outline.unmatched_brace.file;
+}
+
+jitsvc_status unit_explain(unit *u)
+{
+    const fragment *mismatched = find_mismatch(u, u->error.message);
+    if (blames_brace(u->source, u->error.message))
+        return error_at(&u->error, JITSVC_ERR_PLUGIN, u->source->text.outline.unmatched_brace,
+                        "a brace here has no partner");
+    if (mismatched)
+        return error_set(&u->error, JITSVC_ERR_PLUGIN, "%s", mismatched->mismatch);
+    strbuf text = {0};
+    rewrite_log(u->source, u->error.message, &text);
+    error_set(&u->error, JITSVC_ERR_PLUGIN, "%s", strbuf_text(&text));
+    strbuf_free(&text);
+    return JITSVC_ERR_PLUGIN;
+}
