@@ -24,6 +24,19 @@ static int64_t split_extent(const stage *s)
     return 0;
 }
 
+/* A transform needs the whole of each axis that it runs along. */
+static bool transforms_split_axis(const stage *s)
+{
+    const plugin *service = s->step->service;
+    for (size_t i = 0; i < service->pass_count; i++) {
+        const pass_spec *pass = &service->passes[i];
+        int axis = pass->kind == PASS_KERNEL ? -1 : s->bound.split_axes[pass->args[0].index];
+        if (axis >= 0 && (s->bound.passes[i].fft_axes >> axis & 1))
+            return true;
+    }
+    return false;
+}
+
 bool stage_can_split(const lane *l, const stage *s)
 {
     if (l->engine->context_count < 2 || s->kind != STAGE_KERNEL || !s->step->service->split)
@@ -35,7 +48,7 @@ bool stage_can_split(const lane *l, const stage *s)
         if (cuts_pixels || (p->value != NO_VALUE && lane_slots(l)[p->value].pitch_bytes != 0))
             return false;
     }
-    return split_extent(s) > 1;
+    return split_extent(s) > 1 && !transforms_split_axis(s);
 }
 
 /* The stage alone, bound again for `count` of the split dimension. Port i uses value i. */
