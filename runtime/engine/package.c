@@ -113,8 +113,7 @@ static size_t usual_formats(packager *p, const char *const **out)
     size_t count = 0;
     const buffer_spec *taker = plan_input_taker(p->plan);
     if (taker && taker->type != DT_NONE) {
-        /* NumPy makes f64 and i64 unless told otherwise. */
-        const dtype arrays[] = {taker->type, DT_F32, DT_F64, DT_I64};
+        const dtype arrays[] = {taker->type, DT_U8, DT_U16, DT_I32, DT_I64, DT_F32, DT_F64};
         for (size_t i = 0; i < COUNT_OF(arrays); i++)
             if (i == 0 || arrays[i] != taker->type)
                 *PUSH(&p->memory, names, count) = dtype_name(arrays[i]);
@@ -134,16 +133,19 @@ static jitsvc_status cover_formats(packager *p, jitsvc_error *err)
     bool asked = count > 0;
     if (!asked)
         count = usual_formats(p, &names);
-    jitsvc_status status = JITSVC_OK;
-    for (size_t i = 0; i < count && (status == JITSVC_OK || !asked); i++) {
+    jitsvc_status first_failure = JITSVC_OK;
+    for (size_t i = 0; i < count && (first_failure == JITSVC_OK || !asked); i++) {
+        jitsvc_error *why = first_failure == JITSVC_OK ? err : NULL;
         layout input;
-        status = parse_format(names[i], &input, err);
+        jitsvc_status status = parse_format(names[i], &input, why);
         if (status == JITSVC_OK)
-            status = cover_input(p, &input, err);
+            status = cover_input(p, &input, why);
         if (status == JITSVC_OK)
             strbuf_printf(&p->covered, "%s%s", p->covered.size ? ", " : "", names[i]);
+        else if (first_failure == JITSVC_OK)
+            first_failure = status;
     }
-    return !asked && p->covered.size > 0 ? JITSVC_OK : status;
+    return !asked && p->covered.size > 0 ? JITSVC_OK : first_failure;
 }
 
 static void compile_arch(void *user, size_t index)
