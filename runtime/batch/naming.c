@@ -60,12 +60,12 @@ static jitsvc_status check_words(const plan_output *output, const char *text,
 {
     for (; *text; text = step(text)) {
         size_t bytes = 1;
-        while (*text == '{' && text_is_name_char(text[bytes]))
-            bytes++;
+        while (*text == '{' && (text_is_name_char(text[bytes]) || text[bytes] == ':'))
+            bytes++; /* with the colon, so that {page:03} is not taken for plain text */
         if (bytes == 1 || text[bytes] != '}' || field_at(text) != FIELD_NONE)
             continue;
         char *word = mem_format("%.*s", (int)bytes + 1, text);
-        bool plain = strspn(word, "{0123456789}") == bytes + 1;
+        bool plain = strspn(word, "{0123456789:}") == bytes + 1;
         for (size_t i = 0; i < input_count; i++)
             plain = plain || strstr(inputs[i], word);
         suggestion nearest = {.wanted = word};

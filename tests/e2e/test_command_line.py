@@ -45,6 +45,7 @@ def identity(name):
         ("run none.ini a.npy -o b.npy", "none.ini: No such file"),
         ("run p/bad.ini a.npy -o b.npy", "p/bad.ini:1: this is a plugin's manifest"),
         ("check -s dim -o b.png --set output.quality=80", "quality"),
+        ("run a.npy -o {page:03}.png", "unknown placeholder {page:03}"),
         ("check -s dim -o b.bmp", "b.bmp"),
         ("check --arch volta", "--arch has 'volta'"),
         ("check -d gpu", "--device is 'gpu'"),
