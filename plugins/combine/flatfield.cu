@@ -1,10 +1,11 @@
+/* Two passes find the mean gain, flat - dark, and the third divides each pixel by its own. */
 #include "../common/blocks.cuh"
 #include "../common/colour.cuh"
 
 __device__ float4 above_dark(const auto &image, const auto &dark, int x, int y)
 {
     float4 p = image.inside(x, y);
-    if (dark.width == 0)
+    if (dark.width == 0) /* left out */
         return p;
     return jitsvc_zip_colours(p, dark.inside(x, y), [](float v, float floor) { return v - floor; });
 }

@@ -10,6 +10,7 @@ __device__ int begin(int place, int room, int margin)
     return place == START ? margin : place == MIDDLE ? room >> 1 : room - margin;
 }
 
+/* `right` and `down` are the manifest's x and y: parameters go by order, not by name. */
 __device__ float4 overlay(const auto &src, const auto &other, int x, int y, int anchor,
                           float opacity, int margin, int right, int down)
 {

@@ -1,6 +1,8 @@
+/* Two passes: `weigh` tables each output's weights along either axis, and `resample` applies them.
+ * Nearest has no weights, so it has two of its own: `choose` and `pick`. */
 #include "../common/separable.cuh"
 
-enum { lanczos3, bicubic, bilinear, area };
+enum { LANCZOS3, BICUBIC, BILINEAR, AREA };
 
 __device__ float sinc(float x)
 {
@@ -11,7 +13,8 @@ __device__ float sinc(float x)
  * border between two outputs must fall to the same one. */
 struct resize_axis {
     int inputs, outputs, filter;
-    double step, widening, narrowing;
+    double step;                /* in inputs, from one output to the next */
+    double widening, narrowing; /* of the filter when shrinking, and its reciprocal */
 
     __device__ resize_axis(int inputs, int outputs, int filter)
         : inputs(inputs), outputs(outputs), filter(filter), step((double)inputs / outputs),
@@ -22,9 +25,14 @@ struct resize_axis {
     {
         return __dmul_rn(output + 0.5, step);
     }
+    /* The inputs x..y-1 that an output weighs. */
     __device__ int2 range(int output) const
     {
-        double support = filter == area ? 0.5 : 3 - filter, reach = __dmul_rn(support, widening);
+        double support = filter == LANCZOS3   ? 3
+                         : filter == BICUBIC  ? 2
+                         : filter == BILINEAR ? 1
+                                              : 0.5;
+        double reach = __dmul_rn(support, widening);
         double end = centre(output) + reach + 0.5;
         return make_int2(max((int)(centre(output) - reach + 0.5), 0),
                          end < inputs ? (int)end : inputs);
@@ -34,13 +42,13 @@ struct resize_axis {
         double offset = (input - centre(output) + 0.5) * narrowing;
         float x = fabsf((float)offset);
         switch (filter) {
-        case lanczos3:
+        case LANCZOS3:
             return x < 3 && x != 1 && x != 2 ? sinc(x) * sinc(x / 3) : 0;
-        case bicubic: /* Keys's, with a = -0.5 */
+        case BICUBIC: /* Keys's, with a = -0.5 */
             if (x < 1)
                 return (1.5f * x - 2.5f) * x * x + 1;
             return x < 2 ? -0.5f * (x - 1) * (x - 2) * (x - 2) : 0;
-        case bilinear:
+        case BILINEAR:
             return fmaxf(1 - x, 0.0f);
         default:
             return offset > -0.5 && offset <= 0.5;

@@ -1,3 +1,4 @@
+/* count_samples, at the end, suits any image. count_bytes is a faster way for plain 8-bit ones. */
 #include "../common/samples.cuh"
 
 /* Which bin a value falls in. Levels are binned as the whole numbers that they are, since a float

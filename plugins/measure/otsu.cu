@@ -1,3 +1,4 @@
+/* Finds a float image's range, counts a histogram, and tries every split of it. */
 #include "../common/samples.cuh"
 
 struct span {

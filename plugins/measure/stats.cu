@@ -1,3 +1,4 @@
+/* A reduction in two passes: each block summarises its share, and one block merges those. */
 #include "../common/samples.cuh"
 
 struct summary {

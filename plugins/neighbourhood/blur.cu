@@ -1,3 +1,5 @@
+/* The first pass, in gaussian.cuh, fills the tables `across` and `down` with weights. This one
+ * applies them. For a filter of your own, a `kind = sample` plugin is the simpler start. */
 #include "../common/gaussian.cuh"
 
 __global__ void __launch_bounds__(128, 4)

@@ -1,3 +1,5 @@
+/* A small square is sorted; a large one has its median found by counting. On a GPU, 3x3 over 8 or
+ * 16 bits has a faster pass of its own, in median_packed.cuh. */
 #include "../common/rank.cuh"
 #include "median_packed.cuh"
 

@@ -1,7 +1,9 @@
 #include "../common/window.cuh"
 
-enum { both, along_x, along_y };
+enum { BOTH, ALONG_X, ALONG_Y };
 
+/* window(dx, dy, c) is channel c of a neighbour. On the CPU it holds several pixels at once, which
+ * is why the values are `auto`. */
 template <class Source>
 __global__ void sobel(const Source &src, const auto &dst, int direction, float gain)
 {
@@ -16,11 +18,11 @@ __global__ void sobel(const Source &src, const auto &dst, int direction, float g
             auto across = [&](int y) { return slope(0, y, 1, 0); };
             auto down = [&](int x) { return slope(x, 0, 0, 1); };
             auto x = across(-1) + 2 * across(0) + across(1), y = down(-1) + 2 * down(0) + down(1);
-            if (direction == both)
+            if (direction == BOTH)
                 result[c] =
                     gain * jitsvc_each_lane(x * x + y * y, [](float v) { return sqrtf(v); });
             else
-                result[c] = gain * (direction == along_x ? x : y);
+                result[c] = gain * (direction == ALONG_X ? x : y);
         }
     };
     jitsvc_filter_windows<jitsvc_values, true>(src, dst, make_int2(1, 1), filter);

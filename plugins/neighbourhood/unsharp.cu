@@ -1,3 +1,4 @@
+/* As blur.cu, with each blurred pixel set against the original before it is stored. */
 #include "../common/gaussian.cuh"
 
 __global__ void __launch_bounds__(128, 4)

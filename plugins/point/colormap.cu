@@ -20,6 +20,7 @@ __device__ float3 custom_colour(const float *colours, int count, float t)
     return make_float3(mix(0), mix(1), mix(2));
 }
 
+/* A `float[]` parameter arrives as a pointer and a count. */
 __device__ float4 colormap(float4 p, int map, float low, float high, const float *colours,
                            int count)
 {

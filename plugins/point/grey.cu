@@ -1,5 +1,6 @@
 #include "../common/colour.cuh"
 
+/* An enum parameter arrives as the index of its choice. */
 enum { MEAN, BT601, BT709 };
 
 __device__ float4 grey(float4 p, int weights)
