@@ -2,6 +2,15 @@
 
 enum { BOTH, ALONG_X, ALONG_Y };
 
+template <class Source>
+__device__ auto length(auto x, auto y)
+{
+    auto xx = x * x, yy = y * y, sum = xx + yy;
+    if constexpr (!jitsvc_finite<Source>) /* as hypot, where infinity wins over NaN */
+        sum = xx == INFINITY ? xx : yy == INFINITY ? yy : sum;
+    return jitsvc_each_lane(sum, [](float v) { return sqrtf(v); });
+}
+
 /* window(dx, dy, c) is channel c of a neighbour. On the CPU it holds several pixels at once, which
  * is why the values are `auto`. */
 template <class Source>
@@ -19,8 +28,7 @@ __global__ void sobel(const Source &src, const auto &dst, int direction, float g
             auto down = [&](int x) { return slope(x, 0, 0, 1); };
             auto x = across(-1) + 2 * across(0) + across(1), y = down(-1) + 2 * down(0) + down(1);
             if (direction == BOTH)
-                result[c] =
-                    gain * jitsvc_each_lane(x * x + y * y, [](float v) { return sqrtf(v); });
+                result[c] = gain * length<Source>(x, y);
             else
                 result[c] = gain * (direction == ALONG_X ? x : y);
         }

@@ -118,7 +118,7 @@ static jitsvc_status parse_size(arena *memory, const param_spec *spec, const cha
 {
     char *spelled = arena_string(memory, text), *by = strstr(spelled, "\u00D7");
     if (by)
-        memcpy(by, ", ", 2);
+        by[0] = ',', by[1] = ' ';
     else if ((by = strpbrk(spelled, "xX")))
         *by = ',';
     number_list list;

@@ -119,6 +119,13 @@ def test_resize_spreads_nan_no_further_than_its_filter(each):
     check(each, images, [f"resize scale=0.5 filter={f}" for f in references.PILLOW_FILTERS])
 
 
+def test_sobel_treats_infinity_as_scipy_does(each):
+    image = noise(7, 8, 4, np.float32)
+    image[3, 3, 0] = np.inf
+    want = references.sobel(image.astype(np.float64))
+    np.testing.assert_allclose(each.apply(image, "sobel"), want, atol=1e-5)
+
+
 def test_convolve_keeps_the_rows_of_its_matrix(each):
     image = noise(6, 9, 3, np.float32)
     np.save(each.dir / "column.npy", [[1], [2], [3], [4]])
