@@ -4,6 +4,7 @@
 #include "batch/digest_map.h"
 #include "batch/listing.h"
 #include "batch/paths.h"
+#include "batch/walk.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -173,39 +174,47 @@ static jitsvc_status read_part(merger *m, part_file *part, jitsvc_error *err)
 }
 
 /* A file given twice would repeat its rows, as would parts of two differently cut runs. */
-static jitsvc_status check_parts(const char *const *paths, size_t count, const char *output,
-                                 const reporter *warnings, jitsvc_error *err)
+static jitsvc_status check_parts(const merger *m, const char *output, jitsvc_error *err)
 {
-    shard first = shard_of_file(paths[0]);
-    bool *present = mem_alloc(first.count);
+    unsigned shard_count = shard_of_file(m->parts[0].path).count;
     jitsvc_status status = JITSVC_OK;
     digest_map seen = {0};
     folder_cache folder = {0};
-    for (size_t i = 0; i < count && status == JITSVC_OK; i++) {
-        shard part = shard_of_file(paths[i]);
-        if (path_same_file(paths[i], output))
+    for (size_t i = 0; i < m->part_count && status == JITSVC_OK; i++) {
+        const char *path = m->parts[i].path;
+        shard part = shard_of_file(path);
+        if (path_same_file(path, output))
             status = error_set(err, JITSVC_ERR_USAGE, "%s: is both a part and the result", output);
-        else if (map_put(&seen, path_identity(&folder, paths[i]), i) != MAP_MISSING)
-            status = error_set(err, JITSVC_ERR_USAGE, "%s: is given twice", paths[i]);
-        else if (part.count && first.count && part.count != first.count)
+        else if (map_put(&seen, path_identity(&folder, path), i) != MAP_MISSING)
+            status = error_set(err, JITSVC_ERR_USAGE, "%s: is given twice", path);
+        else if (part.count && shard_count && part.count != shard_count)
             status = error_set(err, JITSVC_ERR_USAGE,
                                "%s and %s: are from runs with different numbers of shards",
-                               paths[0], paths[i]);
-        else if (part.count && first.count)
-            present[part.index] = true;
+                               m->parts[0].path, path);
     }
-    strbuf missing = {0};
-    for (unsigned i = 0; i < first.count && missing.size < 1000; i++)
-        if (!present[i])
-            strbuf_printf(&missing, "%s%u", missing.size ? ", " : "", i);
-    if (status == JITSVC_OK && missing.size)
-        report_warning(warnings, "%s: is incomplete: of %u shards, these are missing: %s", output,
-                       first.count, missing.data);
-    strbuf_free(&missing);
     folder_cache_free(&folder);
     map_free(&seen);
-    free(present);
     return status;
+}
+
+static void warn_of_missing_shards(const merger *m, const char *output, const reporter *warnings)
+{
+    enum { MAX_LIST_BYTES = 1000 };
+    unsigned shard_count = shard_of_file(m->parts[0].path).count;
+    bool *present = mem_alloc(shard_count);
+    for (size_t i = 0; shard_count && i < m->part_count; i++) {
+        shard part = shard_of_file(m->parts[i].path);
+        present[part.index] |= part.count != 0;
+    }
+    strbuf missing = {0};
+    for (unsigned i = 0; i < shard_count && missing.size < MAX_LIST_BYTES; i++)
+        if (!present[i])
+            strbuf_printf(&missing, "%s%u", missing.size ? ", " : "", i);
+    if (missing.size)
+        report_warning(warnings, "%s: is incomplete: of %u shards, these are missing: %s", output,
+                       shard_count, missing.data);
+    strbuf_free(&missing);
+    free(present);
 }
 
 static int compare_rows(const void *first, const void *second)
@@ -213,6 +222,21 @@ static int compare_rows(const void *first, const void *second)
     const row *a = first, *b = second;
     int order = strcmp(a->key, b->key);
     return order ? order : a->order < b->order ? -1 : 1;
+}
+
+/* Of sorted rows. An input is in one shard, so a second part that has it is from another run. */
+static jitsvc_status check_no_repeats(const merger *m, jitsvc_error *err)
+{
+    for (size_t i = 1; i < m->row_count; i++) {
+        const row *before = &m->rows[i - 1], *r = &m->rows[i];
+        /* A report spells alike all bytes that are not UTF-8. */
+        bool named = *r->key && !strstr(r->key, "\\ufffd");
+        if (r->part != before->part && named && strcmp(r->key, before->key) == 0)
+            return error_set(err, JITSVC_ERR_USAGE,
+                             "%s and %s: both have %s, expected the parts of one run",
+                             before->part->path, r->part->path, r->key);
+    }
+    return JITSVC_OK;
 }
 
 static size_t *widest_columns(merger *m)
@@ -261,24 +285,57 @@ static jitsvc_status write_merged(merger *m, const char *output, jitsvc_error *e
     return listing_close(&out, status, false, err);
 }
 
+static void add_part(merger *m, const char *path)
+{
+    PUSH(&m->memory, m->parts, m->part_count)->path = arena_string(&m->memory, path);
+}
+
+static void add_found_part(void *m, const walk_entry *entry)
+{
+    add_part(m, entry->path);
+}
+
+static int compare_parts(const void *a, const void *b)
+{
+    return strverscmp(((const part_file *)a)->path, ((const part_file *)b)->path);
+}
+
+/* A glob that matches nothing stays as it is, for the error to name. */
+static void add_argument(merger *m, const char *path)
+{
+    size_t first = m->part_count;
+    if (walk_has_wildcard(path) && !file_exists(path)) {
+        size_t fixed = walk_fixed_bytes(path, 0);
+        walk(arena_copy(&m->memory, path, fixed), path + fixed, &(walk_visitor){add_found_part, m});
+    }
+    if (m->part_count == first)
+        add_part(m, path);
+    qsort(m->parts + first, m->part_count - first, sizeof *m->parts, compare_parts);
+}
+
 jitsvc_status batch_merge(const char *const *paths, size_t count, const char *output,
                           const reporter *warnings, jitsvc_error *err)
 {
     if (!count || !output)
         return error_set(err, JITSVC_ERR_USAGE, "expected: jitsvc merge FILE... -o FILE");
-    merger m = {.parts = mem_alloc(count * sizeof *m.parts), .part_count = count};
-    jitsvc_status status = check_parts(paths, count, output, warnings, err);
-    for (size_t i = 0; i < count && status == JITSVC_OK; i++) {
-        m.parts[i].path = paths[i];
+    if (dir_exists(output) || !*path_name(output))
+        return error_set(err, JITSVC_ERR_USAGE, "-o %s: is a folder, expected a file", output);
+    merger m = {0};
+    for (size_t i = 0; i < count; i++)
+        add_argument(&m, paths[i]);
+    jitsvc_status status = check_parts(&m, output, err);
+    for (size_t i = 0; i < m.part_count && status == JITSVC_OK; i++)
         status = read_part(&m, &m.parts[i], err);
-    }
-    if (status == JITSVC_OK && m.row_count)
+    if (status == JITSVC_OK && m.row_count) {
         qsort(m.rows, m.row_count, sizeof *m.rows, compare_rows);
+        status = check_no_repeats(&m, err);
+    }
     if (status == JITSVC_OK)
         status = write_merged(&m, output, err);
-    for (size_t i = 0; i < count; i++)
+    if (status == JITSVC_OK)
+        warn_of_missing_shards(&m, output, warnings);
+    for (size_t i = 0; i < m.part_count; i++)
         strbuf_free(&m.parts[i].text);
-    free(m.parts);
     free(m.rows);
     arena_free(&m.memory);
     return status;

@@ -101,11 +101,15 @@ def test_shard_auto(cli, monkeypatch, env, meaning):
         ("t.shard-0-of-3.csv r.jsonl", 2, "a table and a report"),
         ("cut.csv", 2, "cut.csv:3: "),
         ("absent.csv", 2, "absent.csv"),
+        ("t.shard-0-of-2.csv whole.csv", 2, "t.shard-0-of-2.csv and whole.csv: both have a"),
+        ("t.shard-*-of-3.csv", 1, "missing: 1, 2"),
+        ("none*.csv", 2, "none*.csv: No such file"),
     ],
 )
 def test_merge_says_what_is_wrong(cli, parts, status, message):
     cli.write("t.shard-0-of-3.csv", "path,x\na,1\n")
     cli.write("t.shard-0-of-2.csv", "path,x\na,1\n")
+    cli.write("whole.csv", "path,x\nb,2\na,1\n")
     cli.write("other.csv", "path,y\nb,1\n")
     cli.write("cut.csv", 'path,x\nb,1\n"c')
     cli.write("r.jsonl", '{"input": "a"}\n')
