@@ -42,7 +42,9 @@ static void hash_file_state(digest *sum, const char *path)
 {
     struct stat info = {0};
     stat(path, &info);
-    const int64_t fields[] = {info.st_size, stamp_of(&info).modified_ns, (int64_t)info.st_ino};
+    /* The time of change also shows new permissions, which may mend a failure. */
+    const int64_t fields[] = {info.st_size, stamp_of(&info).modified_ns, (int64_t)info.st_ino,
+                              info.st_ctim.tv_sec, info.st_ctim.tv_nsec};
     hash_add_text(sum, path);
     hash_add(sum, fields, sizeof fields);
 }
@@ -101,6 +103,17 @@ static double age_seconds(const char *path)
     return (double)(now.tv_sec - info.st_ctim.tv_sec) + (now.tv_nsec - info.st_ctim.tv_nsec) / 1e9;
 }
 
+/* An editor empties a file before it fills it. One that then keeps it open is not waited for. */
+static bool any_half_saved(const strbuf *files)
+{
+    for (size_t at = 0; at < files->size; at += strlen(files->data + at) + 1) {
+        const char *path = files->data + at;
+        if (fabs(age_seconds(path)) < UNKNOWN_SECONDS && isinf(stillness_needed(path)))
+            return true;
+    }
+    return false;
+}
+
 /* Carries what is known of this version of the file from `w->seen` into `seen`. */
 static bool is_settled(watcher *w, const char *path, digest version, digest_map *seen)
 {
@@ -109,8 +122,7 @@ static bool is_settled(watcher *w, const char *path, digest version, digest_map 
     if (since == MAP_MISSING)
         since = now;
     if (since != SETTLED) {
-        /* Its own time stamp is trusted only at the start: another machine's clock may be behind.
-         */
+        /* Its own time is trusted only at the start: another machine's clock may be behind. */
         double still = w->has_run ? (double)(now - since) / TICKS_PER_SECOND : age_seconds(path);
         if (still >= stillness_needed(path))
             since = SETTLED;
@@ -174,7 +186,8 @@ static void run_round(watcher *w, round_state *r, const digest *versions)
     batch_outcome outcome = round_run(r);
     size_t failures = remember_failures(w, r, versions);
     bool eventful = outcome.counts.done || failures || outcome.ending != BATCH_FINISHED;
-    if (!r->stale && (eventful || !w->has_run))
+    bool first_news = !w->has_run && (outcome.counts.skipped || outcome.counts.pending);
+    if (!r->stale && (eventful || first_news))
         events->ended(events->user, &outcome);
     /* The worker may have read a file in the middle of its being saved. */
     if (r->stale || !digest_equal(files_state(&w->files), w->files_state))
@@ -189,6 +202,8 @@ static void run_round(watcher *w, round_state *r, const digest *versions)
 /* Runs a round if anything has changed. Returns the seconds that finding out took. */
 static double survey(watcher *w)
 {
+    if (any_half_saved(&w->files))
+        return 0;
     double began = clock_seconds();
     bool first = !w->surveyed;
     w->surveyed = true;

@@ -31,8 +31,11 @@ def test_edits_to_plugins_headers_and_pipelines(each):
         each.write("p/level.h", "#define LEVEL 10\n")
         each.plugin("paint", PIXEL, PAINT)
         shows(10)
-        each.write("p/level.h", "#define LEVEL 20\n")
+        with open(each.dir / "p/level.h", "w") as half_saved:
+            time.sleep(0.2)
+            half_saved.write("#define LEVEL 20\n")
         shows(20)
+        assert "LEVEL" not in run.log()
         each.plugin("paint", PIXEL, PAINT.replace("p.y", "oops"))
         run.until(lambda: "paint.cu:2" in run.log())
         each.plugin("paint", PIXEL, PAINT)
