@@ -62,20 +62,25 @@ static void add_standing(strbuf *out, const batch_counts *counts)
     }
 }
 
+/* In a narrow terminal the bar gives way to the figures. */
 static void draw_bar(run_display *d, const batch_counts *counts)
 {
-    size_t settled = counts->done + counts->failed + counts->skipped;
-    size_t filled = settled ? BAR_CELLS * settled / (settled + counts->pending) : 0;
-    strbuf line = {0};
-    strbuf_puts(&line, "[");
-    for (size_t i = 0; i < BAR_CELLS; i++)
-        strbuf_puts(&line, i < filled ? "#" : ".");
-    strbuf_puts(&line, "] ");
-    add_standing(&line, counts);
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    fprintf(stderr, "\r%.*s\033[K", (size.ws_col ? size.ws_col : USUAL_COLUMNS) - 1, line.data);
+    size_t columns = (size.ws_col ? size.ws_col : USUAL_COLUMNS) - 1;
+    strbuf figures = {0}, line = {0};
+    add_standing(&figures, counts);
+    size_t taken = figures.size + strlen("[] "), room = columns > taken ? columns - taken : 0;
+    size_t cells = room < BAR_CELLS ? room : BAR_CELLS;
+    size_t settled = counts->done + counts->failed + counts->skipped;
+    size_t filled = settled ? cells * settled / (settled + counts->pending) : 0;
+    for (size_t i = 0; i < cells; i++)
+        strbuf_puts(&line, i < filled ? "#" : ".");
+    char *text = mem_format(cells ? "[%s] %s" : "%s%s", strbuf_text(&line), figures.data);
+    fprintf(stderr, "\r%.*s\033[K", (int)columns, text);
+    free(text);
     strbuf_free(&line);
+    strbuf_free(&figures);
     d->bar_shown = true;
 }
 

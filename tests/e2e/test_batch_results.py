@@ -1,10 +1,13 @@
 """Pages, several outputs, tables, and what a run says."""
 
+import fcntl
 import os
 import pty
 import re
 import resource
+import struct
 import subprocess
+import termios
 
 import numpy as np
 import pytest
@@ -201,6 +204,7 @@ def test_only_a_terminal_gets_a_bar(cli):
     pictures(cli, 3)
     assert "\r" not in cli.run("in", "-o", "out/").stderr
     ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 30, 0, 0))
     command = [JITSVC, "run", "-d", "cpu", "in", "-o", "out/"]
     env = {**os.environ, "TERM": "xterm"}
     subprocess.run(command, cwd=cli.dir, env=env, stderr=theirs, check=True)
