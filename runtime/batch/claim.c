@@ -186,12 +186,7 @@ jitsvc_status claim_take(claim *c, const char *state_dir, shard part, jitsvc_err
 {
     claim_add_folder(c, state_dir, false);
     c->dir = path_real(state_dir);
-    c->existing_dir = mem_string(c->dir);
-    while (!dir_exists(c->existing_dir)) {
-        char *parent = path_dir(c->existing_dir);
-        free(c->existing_dir);
-        c->existing_dir = parent;
-    }
+    c->existing_dir = path_existing_folder(c->dir);
     jitsvc_status status = JITSVC_ERR_UNSUPPORTED;
     for (int slot = 0; slot < MAX_TRIES && status == JITSVC_ERR_UNSUPPORTED; slot++) {
         char *stem = part.count ? mem_format("shard-%u-of-%u.%d", part.index, part.count, slot)

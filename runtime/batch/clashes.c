@@ -61,6 +61,11 @@ static jitsvc_status refuse_twice(const input_item *first, const input_item *sec
     if (first == second)
         return error_set(err, JITSVC_ERR_USAGE, "%s: two outputs would both be written to %s",
                          first->path, path);
+    if (strcmp(first->name, second->name) == 0)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "%s and %s would both be written to %s; expected --root with a folder "
+                         "above both, and a folder or {dir} in the output",
+                         first->path, second->path, path);
     return error_set(err, JITSVC_ERR_USAGE,
                      "%s and %s would both be written to %s; expected an output that tells them "
                      "apart: a folder, or a template with {dir}, {stem} or {ext}",
@@ -90,6 +95,20 @@ static jitsvc_status check_not_needed(const checker *c, const char *path, digest
                      "%s: is an output, and also a file that the pipeline reads", path);
 }
 
+/* What is in an output folder is left out of the inputs, and yet may be an original. */
+static jitsvc_status check_not_original(const checker *c, const input_item *writer, digest identity,
+                                        jitsvc_error *err)
+{
+    const input_list *inputs = &c->round->inputs;
+    size_t index = c->round->untouched ? map_get(&inputs->by_identity, identity) : MAP_MISSING;
+    if (index == MAP_MISSING || inputs->items[index].state != ITEM_OUTPUT)
+        return JITSVC_OK;
+    return error_set(err, JITSVC_ERR_USAGE,
+                     "%s: its output would overwrite %s, which is among the inputs and which no "
+                     "journal shows to be an earlier output; remove that, or write elsewhere",
+                     writer->path, inputs->items[index].path);
+}
+
 /* Names cannot show a hard link, or a file system that ignores letter case. */
 static bool is_own_input(const checker *c, const input_item *item, const output_name *output)
 {
@@ -112,7 +131,8 @@ static jitsvc_status check_output(checker *c, size_t index, size_t k, jitsvc_err
     item->in_place |= reader == item;
     if (!reader && is_own_input(c, item, &j->outputs[k]))
         reader = item;
-    jitsvc_status status = reader ? refuse_overwrite(c, item, reader, err) : JITSVC_OK;
+    jitsvc_status status = reader ? refuse_overwrite(c, item, reader, err)
+                                  : check_not_original(c, item, identity, err);
     return status == JITSVC_OK ? check_not_needed(c, c->path.data, identity, err) : status;
 }
 

@@ -23,8 +23,10 @@ typedef struct {
 /* An image in a format that cannot be read must fail by name, not pass for a note. */
 static bool is_named_like_image(const char *path)
 {
-    static const char *const unread[] = {".avif", ".bmp", ".exr",  ".gif", ".heic", ".heif",
-                                         ".jp2",  ".jxl", ".webp", ".pgm", ".ppm",  NULL};
+    static const char *const unread[] = {".avif", ".bmp", ".cr3",  ".czi",  ".dcm",  ".exr",
+                                         ".fits", ".gif", ".heic", ".heif", ".jp2",  ".jxl",
+                                         ".lif",  ".mrc", ".nd2",  ".pbm",  ".pgm",  ".pnm",
+                                         ".ppm",  ".psd", ".raf",  ".tga",  ".webp", NULL};
     if (strncmp(path_name(path), "._", 2) == 0) /* macOS keeps a file's attributes in these */
         return false;
     return image_format_of_name(path) != FORMAT_NONE ||
@@ -49,7 +51,7 @@ static input_item *add_item(input_list *list, const char *path, int error)
     item->root = ROOT_UNSET;
     if (error) {
         item->state = ITEM_FAILED;
-        item->error = arena_format(&list->memory, "%s: %s", path, strerror(error));
+        item->error = arena_format(&list->memory, "%s: %s", *path ? path : "''", strerror(error));
     }
     return item;
 }

@@ -110,7 +110,9 @@ void round_set_outputs_aside(round_state *r)
     for (size_t i = 0; i < r->inputs.count; i++)
         count += r->inputs.items[i].state == ITEM_OUTPUT;
     if (count && !r->sup->outdated)
-        supervisor_say(r->sup, SAY_NOTE, "leaving out %zu earlier output%s found among the inputs",
+        supervisor_say(r->sup, SAY_NOTE,
+                       r->untouched ? "leaving out %zu file%s in the output folder"
+                                    : "leaving out %zu earlier output%s found among the inputs",
                        count, count == 1 ? "" : "s");
     set_aside_listing(r, r->table_file);
     set_aside_listing(r, r->report_file);

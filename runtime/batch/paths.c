@@ -51,6 +51,17 @@ char *path_real(const char *path)
     return whole;
 }
 
+char *path_existing_folder(const char *dir)
+{
+    char *at = mem_string(dir);
+    while (!dir_exists(at)) {
+        char *parent = path_dir(at);
+        free(at);
+        at = parent;
+    }
+    return at;
+}
+
 const char *path_below(const char *dir, const char *path)
 {
     size_t bytes = strcmp(dir, "/") == 0 ? 0 : strlen(dir);

@@ -9,6 +9,8 @@
 char *path_absolute(const char *cwd, const char *path);
 /* Absolute, with links followed as far as the path exists. */
 char *path_real(const char *path);
+/* The absolute `dir` if it exists, else the deepest folder above it that does. */
+char *path_existing_folder(const char *dir);
 /* What follows `dir` in `path`, pointing into it ("" for `dir` itself); NULL if it is not inside.
  * Both are absolute and tidy. */
 const char *path_below(const char *dir, const char *path);

@@ -4,10 +4,12 @@
 #include "batch/listing.h"
 #include "batch/paths.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_LIKE_WARNINGS = 3 };
 
@@ -72,6 +74,7 @@ static void place_files(round_state *r)
     r->table_file = listing_name(a, r->sup->part, p->table_file);
     r->report_file = listing_name(a, r->sup->part, r->options->report_file);
     r->state_dir = choose_state_dir(a, &r->job, r->options->state_dir);
+    r->untouched = r->state_dir && !r->options->state_dir && !dir_exists(r->state_dir);
 }
 
 static void hash_place(digest *sum, const char *home, const char *path)
@@ -191,12 +194,28 @@ static void take_share(round_state *r)
     }
 }
 
-static void claim_parent(claim *c, const char *file)
+/* Whether `dir` can be written in, or made. Sets errno if not. */
+static bool may_write_in(const char *dir)
+{
+    char *real = path_real(dir), *inside = path_join(real, "."),
+         *above = path_existing_folder(real);
+    bool may = access(inside, W_OK) == 0 || (errno == ENOENT && access(above, W_OK) == 0);
+    free(above);
+    free(inside);
+    free(real);
+    return may;
+}
+
+/* It is written last, and the end of a long run is late to learn that it cannot be. */
+static void claim_listing(round_state *r, const char *file)
 {
     if (!file || listing_is_stream(file))
         return;
     char *dir = path_dir(file);
-    claim_add_folder(c, dir, false);
+    claim_add_folder(&r->claim, dir, false);
+    if (r->counts.pending && !may_write_in(dir))
+        report_warning(&r->sup->warnings, "%s: cannot be written as things stand: %s", file,
+                       strerror(errno));
     free(dir);
 }
 
@@ -204,8 +223,8 @@ static void take_claim(round_state *r)
 {
     for (size_t i = 0; i < r->job.plan->output_count; i++)
         claim_add_folder(&r->claim, r->job.outputs[i].base, r->job.outputs[i].nested);
-    claim_parent(&r->claim, r->table_file);
-    claim_parent(&r->claim, r->report_file);
+    claim_listing(r, r->table_file);
+    claim_listing(r, r->report_file);
     jitsvc_error err;
     if (r->state_dir && claim_take(&r->claim, r->state_dir, r->sup->part, &err) != JITSVC_OK)
         report_warning(&r->sup->warnings,

@@ -34,6 +34,7 @@ typedef struct {
     strbuf job_files; /* all that the pipeline reads besides inputs, each followed by a NUL */
     input_list inputs;
     const char *state_dir;
+    bool untouched; /* no run has written here, so what the output folders hold is not ours */
     const char *table_file, *report_file; /* this shard's; or NULL */
     claim claim;
     spool records;

@@ -166,7 +166,8 @@ def test_places_that_cannot_be_written(cli):
     cli.write("wall", "a file, not a folder")
     assert "2 failed" in cli.run("in", "-o", "wall/out/", status=1).stderr
     assert "cannot be resumed" in cli.run("in", "-o", "out/", "--state", "wall/state").stderr
-    assert "wall" in cli.run("in", "-o", "out/", "--report", "wall/r.jsonl", status=1).stderr
+    done = cli.run("in", "-o", "out/", "--report", "wall/r.jsonl", status=1)
+    assert done.stderr.startswith("warning: wall/r.jsonl: cannot be written")
 
 
 def test_an_item_beyond_memory_fails_alone(each):

@@ -108,8 +108,10 @@ def test_other_files_are_counted_and_bad_images_fail_alone(cli):
         ("in -o out/{stme}.png", "{stem}"),
         ("in -o out/{stem}.gif", "cannot tell a format"),
         ("in -o out/x.png", "in/a.tif and in/day1/b.png would both be written to out/x.png"),
+        ("in twin -o out/", "expected --root"),
         ("in -o in/", "--in-place"),
-        ("*/a.tif -o in/{stem}.tif", "--in-place"),
+        ("i*/a.tif -o in/{stem}.tif", "--in-place"),
+        ("*/a.tif -o twin/{stem}.tif", "would overwrite twin/a.tif, which is among the inputs"),
         ("in -o out/{stem}.jpg --type u16", "cannot store u16"),
         ("in -o out/ --set output.compression=zap", "zap"),
         ("in/a.tif -o link/../in/a.tif", "--in-place"),
@@ -126,6 +128,7 @@ def test_other_files_are_counted_and_bad_images_fail_alone(cli):
 def test_refusals_come_before_any_work(cli, tree, arguments, message):
     (cli.dir / "link").symlink_to("in")
     (cli.dir / "alias.tif").symlink_to("in/a.tif")
+    picture(cli, "twin/a.tif")
     before = {path: path.lstat().st_mtime_ns for path in cli.dir.rglob("*") if path.is_file()}
     assert message in cli("run", *arguments.split(), status=2).stderr
     assert {p: p.lstat().st_mtime_ns for p in cli.dir.rglob("*") if p.is_file()} == before
