@@ -221,10 +221,10 @@ static jitsvc_status read_entry(manifest_reader *r)
         return JITSVC_OK;
     const ini_entry *entry = ini_find(r->head, "entry");
     p->entry = entry ? entry->value : manifest_c_name(r->memory, p->name);
+    if (manifest_is_function_name(p->entry))
+        return JITSVC_OK;
     if (entry)
         return check_identifier(r, "entry", entry->value, entry->at);
-    if (text_is_identifier(p->entry))
-        return JITSVC_OK;
     return error_at(r->err, JITSVC_ERR_SYNTAX, p->at,
                     "a function cannot be called '%s', expected `entry =` to name it", p->entry);
 }

@@ -85,8 +85,7 @@ static jitsvc_status read_args(manifest_reader *r, const ini_section *section, p
     return status;
 }
 
-/* It is pasted into generated source, so it may be only a name with template arguments. */
-static bool is_kernel_name(const char *name)
+bool manifest_is_function_name(const char *name)
 {
     int depth = 0;
     if (!text_is_name_char(*name) || text_is_digit(*name))
@@ -109,7 +108,7 @@ static jitsvc_status read_launch(manifest_reader *r, const ini_section *section,
     const ini_entry *kernel = ini_find(section, "kernel"), *block;
     const ini_entry *grid = ini_find(section, "grid"), *cover = ini_find(section, "cover");
     pass->kernel = kernel ? kernel->value : pass->name;
-    if (!is_kernel_name(pass->kernel))
+    if (!manifest_is_function_name(pass->kernel))
         return error_at(r->err, JITSVC_ERR_SYNTAX, kernel ? kernel->at : section->at,
                         "kernel is '%s', expected the name of a __global__ function", pass->kernel);
     if (!grid == !cover)

@@ -70,4 +70,7 @@ jitsvc_status manifest_exprs(manifest_reader *r, const ini_entry *entry, size_t 
 /* manifest_passes.c */
 jitsvc_status manifest_define_passes(manifest_reader *r);
 
+/* It is pasted into generated source, so it may be only a name with template arguments. */
+bool manifest_is_function_name(const char *name);
+
 #endif
