@@ -71,7 +71,8 @@ const char builtin_names[] =
 
 static const char supplied_headers[] =
     " assert.h float.h inttypes.h limits.h math.h stdbool.h stddef.h stdint.h stdio.h stdlib.h"
-    " string.h cassert cfloat cinttypes climits cmath cstddef cstdint cstdio cstdlib cstring"
+    " string.h time.h ctime memory.h stdalign.h sys/types.h device_types.h driver_types.h"
+    " cassert cfloat cinttypes climits cmath cstddef cstdint cstdio cstdlib cstring"
     " initializer_list new builtin_types.h cuComplex.h cuda.h cuda_runtime.h cuda_runtime_api.h"
     " device_atomic_functions.h device_functions.h device_launch_parameters.h host_defines.h"
     " math_constants.h math_functions.h vector_functions.h vector_types.h ";

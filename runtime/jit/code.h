@@ -14,6 +14,7 @@ typedef struct {
     const char *before;         /* the plugin's text */
     const char *inside;         /* its namespace, where its macros still hold */
     const char *after;
+    const char *function; /* the plugin's that it calls, or NULL */
     const char *mismatch; /* the error when the function disagrees with the manifest */
     bool lacks_function;  /* its text declares none of that name */
     bool takes_function;

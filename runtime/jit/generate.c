@@ -239,6 +239,7 @@ static void finish_fragment(arena *memory, writer *w, code_item *item)
                    .before = arena_take(memory, w->before.data),
                    .inside = arena_take(memory, w->inside.data),
                    .after = arena_take(memory, w->after.data),
+                   .function = owner ? call_function(w->call) : NULL,
                    .mismatch = owner ? describe_mismatch(memory, w->call, owner) : NULL,
                    .lacks_function = owner && !source_find_kernel(owner, call_function(w->call)),
                    .takes_function = w->takes_function};

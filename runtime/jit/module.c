@@ -202,7 +202,10 @@ static jitsvc_status link_units(recipe *r, module_image *out, strbuf *ptx, jitsv
                       variables.items, kernels.count, variables.count};
     toolchain *tools = r->compiler->tools;
     r->compiler->links++;
-    return tools->ops->link(tools, &link, &out->code, ptx, err);
+    jitsvc_status status = tools->ops->link(tools, &link, &out->code, ptx, err);
+    return status == JITSVC_ERR_PLUGIN && err
+               ? units_explain_link(r->compiler, r->units + 1, r->unit_count - 1, err)
+               : status;
 }
 
 static void keep_module(const compiler *c, const module_image *image, const strbuf *ptx)

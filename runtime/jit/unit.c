@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-/* Most plugins link nothing but their entry, and need no second compile. */
-static bool needs_probe(const unit *u)
+bool unit_needs_probe(const unit *u)
 {
     const plugin_source *source = u->source;
     for (size_t i = 0; i < u->fragment_count; i++)
@@ -47,16 +46,19 @@ static jitsvc_status translate(compiler *c, unit *u, bool probe, strbuf *result)
     return status == JITSVC_ERR_PLUGIN && u->source ? unit_explain(u) : status;
 }
 
+jitsvc_status unit_probe(compiler *c, unit *u)
+{
+    strbuf symbols = {0};
+    jitsvc_status status = translate(c, u, true, &symbols);
+    if (status == JITSVC_OK)
+        status = unit_read_symbols(u, strbuf_text(&symbols));
+    strbuf_free(&symbols);
+    return status;
+}
+
 void unit_compile(compiler *c, unit *u)
 {
-    u->status = JITSVC_OK;
-    if (needs_probe(u)) {
-        strbuf symbols = {0};
-        u->status = translate(c, u, true, &symbols);
-        if (u->status == JITSVC_OK)
-            u->status = unit_read_symbols(u, strbuf_text(&symbols));
-        strbuf_free(&symbols);
-    }
+    u->status = unit_needs_probe(u) ? unit_probe(c, u) : JITSVC_OK;
     if (u->status == JITSVC_OK)
         u->status = translate(c, u, false, &u->object);
 }

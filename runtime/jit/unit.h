@@ -24,12 +24,17 @@ typedef struct {
 
 /* A probe is the same text, made to show its types in its symbols. */
 void unit_write(const unit *u, bool probe, strbuf *out);
+/* Most plugins link nothing but their entry, and need no second compile. */
+bool unit_needs_probe(const unit *u);
+jitsvc_status unit_probe(compiler *c, unit *u);
 /* Leaves the outcome in the unit. */
 void unit_compile(compiler *c, unit *u);
 void unit_free(unit *u);
 
 /* Rewrites the compiler's complaint, in `error`, in the author's terms. */
 jitsvc_status unit_explain(unit *u);
+/* The same for the linker's, in `err`. The units are the plugins'. */
+jitsvc_status units_explain_link(compiler *c, unit *units, size_t count, jitsvc_error *err);
 
 /* Checks what the toolchain listed for the probe, and fills in what it shows. */
 jitsvc_status unit_read_symbols(unit *u, const char *list);

@@ -76,6 +76,12 @@ static bool is_generated(const char *line)
     return text_starts_with(line, "generated:") || strstr(line, ".ini:");
 }
 
+static bool is_about_glue(const char *line)
+{
+    return *line == ' ' ? strstr(line, "_call::") || strstr(line, "jitsvc::glue")
+                        : text_starts_with(line, "unit.cu:") && strstr(line, ": note: ");
+}
+
 static void add_line(strbuf *out, const plugin_source *source, const char *line)
 {
     char *folder = folder_of(source, line);
@@ -98,7 +104,7 @@ static void rewrite_log(const plugin_source *source, const char *log, strbuf *ou
          * noise, and so is the way from there to the plugin's templates. */
         if (is_generated(line) && strstr(strbuf_text(out), "error"))
             break;
-        if (*line && !(*line == ' ' && (strstr(line, "_call::") || strstr(line, "jitsvc::glue"))))
+        if (*line && !is_about_glue(line))
             add_line(out, source, line);
     }
     free(lines);
@@ -124,6 +130,43 @@ jitsvc_status unit_explain(unit *u)
     strbuf text = {0};
     rewrite_log(u->source, u->error.message, &text);
     error_set(&u->error, JITSVC_ERR_PLUGIN, "%s", strbuf_text(&text));
+    strbuf_free(&text);
+    return JITSVC_ERR_PLUGIN;
+}
+
+/* Blames the function whose generated entry point the linker names, if it names one. */
+static bool blame_function(const unit *u, const char *log, strbuf *out)
+{
+    for (size_t i = 0; i < u->fragment_count; i++) {
+        const fragment *f = u->fragments[i];
+        const char *at = f->function ? strstr(log, f->name) : NULL;
+        if (!at)
+            continue;
+        const declaration *found = source_find_kernel(u->source, f->function);
+        place where = found ? found->at : u->source->plugin->at;
+        strbuf_printf(out, "%s:%d: %.*s%s%s", where.file, where.line, (int)(at - log), log,
+                      f->function, at + strlen(f->name));
+        return true;
+    }
+    return false;
+}
+
+jitsvc_status units_explain_link(compiler *c, unit *units, size_t count, jitsvc_error *err)
+{
+    for (unit *u = units; u < units + count; u++)
+        if (!unit_needs_probe(u) && unit_probe(c, u) == JITSVC_ERR_PLUGIN)
+            return error_set(err, JITSVC_ERR_PLUGIN, "%s", u->error.message);
+    strbuf text = {0};
+    bool blamed = false;
+    for (size_t i = 0; i < count && !blamed; i++)
+        blamed = blame_function(&units[i], err->message, &text);
+    for (size_t i = 0; i < count && !blamed; i++)
+        if (units[i].source->plugin->source_path)
+            strbuf_printf(&text, "%s%s", text.size ? ", " : "",
+                          units[i].source->plugin->source_path);
+    if (!blamed)
+        strbuf_printf(&text, "%s%s", text.size ? ": " : "", err->message);
+    error_set(err, JITSVC_ERR_PLUGIN, "%s", text.data);
     strbuf_free(&text);
     return JITSVC_ERR_PLUGIN;
 }

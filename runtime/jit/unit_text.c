@@ -78,8 +78,8 @@ static void open_namespace(strbuf *out, const plugin_source *source, const alias
                      "#undef __maxnreg__\n#define __maxnreg__(...)\n"
                      "#undef __grid_constant__\n#define __grid_constant__\n"
                      "#endif\n");
-    /* Without this, headers such as helper_math.h define CUDA's types and functions again. */
-    strbuf_puts(out, "#if JITSVC_CPU\n#define __CUDACC__ 1\n#endif\n");
+    /* Without these, headers such as helper_math.h define CUDA's functions again, or host code. */
+    strbuf_puts(out, "#if JITSVC_CPU\n#define __CUDACC__ 1\n#define __CUDACC_RTC__ 1\n#endif\n");
     if (source->turned_axis > 0)
         strbuf_printf(out,
                       "static __device__ __forceinline__ uint3 jitsvc_block() { return "

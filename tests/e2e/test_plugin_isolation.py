@@ -18,7 +18,8 @@ def pixel(name, body):
 
 def test_two_plugins_read_the_constant_that_the_host_set(each):
     each.plugin("site", SITE)
-    each.plugin("red", PIXEL, pixel("red", "p.x = global_constants[0];"))
+    red = "namespace fx { template <int I> " + pixel("red", "p.x = global_constants[I];") + "}"
+    each.plugin("red", PIXEL + "entry = fx::red<0>\n", red)
     each.plugin("green", PIXEL, pixel("green", "p.y = global_constants[0] + global_constants[3];"))
     got = each.apply(ZEROS, "red", "green", options=["--const", "global_constants=8,0,0,0.5"])
     assert (got == [8, 8.5, 0]).all()
@@ -138,7 +139,8 @@ def test_overloads_and_names_of_built_ins_hide_nothing(each):
         #include <float.h>
         __device__ unsigned char max(unsigned char a, unsigned char b) { return a > b ? a : b; }
         __device__ float4 operator*(float4 a, float k) { return {a.x * k, a.y * k, a.z * k, a.w}; }
-        #ifndef __CUDACC__
+        #include <time.h>
+        #if !defined(__CUDACC__) || !defined(__CUDACC_RTC__)
         inline float fminf(float a, float b) { return a < b ? a : b; }
         #endif
         #if __has_include("half.h")
@@ -197,6 +199,7 @@ def test_a_missing_header_is_named_only_where_it_is_reached(cli, check):
     [
         ("//\n__device__ float4 odd(float4 p) {\n return p;", "odd.cu:2: a brace here"),
         ("}\n" + pixel("odd", ""), "odd.cu:1: a brace here"),
+        ("float g();\n" + pixel("odd", "p.x = g();"), "g is declared but not defined"),
         (pixel("odd", "") + "struct S {}", "odd.cu:6: error"),
         ("__device__ float4 odd(auto p) { return p.q; }", "odd.cu:1: error"),
         ('#if 1\n#define H "a"\n#else\n#define H "b"\n#endif\n#include H', "cannot tell which"),

@@ -331,6 +331,17 @@ def test_arguments_are_checked_against_the_kernel(cli, check, parameters):
     assert "expected `__global__ void go(const float *src, float *dst, int n)`" in message
 
 
+@pytest.mark.nvrtc
+def test_the_linkers_complaint_names_the_kernel(cli):
+    buffers = ("input src; type = f32", "output dst; type = f32")
+    source = (
+        "__global__ void go(int n, float *d) { __shared__ volatile float a[30000]; *d = a[n]; }"
+    )
+    cli.plugin("big", kernel(*buffers, "pass go; block = 1; grid = 1; args = 1, dst"), source)
+    message = cli("check", "-d", "cuda", "-p", "p", status=2).stderr
+    assert re.search(r"p/big\.cu:1: .*'go' uses too much shared", message)
+
+
 def test_a_size_too_large_for_an_int_is_an_error(each):
     for name, declared in (("narrow", "int"), ("wide", "long long")):
         each.plugin(

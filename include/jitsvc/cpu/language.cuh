@@ -74,6 +74,8 @@ struct dim3 {
     JITSVC_RETURNS(constexpr operator uint3() const, {x, y, z})
 };
 
+typedef long clock_t;
+
 extern "C" {
 void *malloc(size_t) noexcept;
 void free(void *) noexcept;
