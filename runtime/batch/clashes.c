@@ -127,12 +127,13 @@ static jitsvc_status check_output(checker *c, size_t index, size_t k, jitsvc_err
     if (other != MAP_MISSING)
         return refuse_twice(&items[other / c->output_count], item, c->path.data, err);
 
+    jitsvc_status status = check_not_original(c, item, identity, err);
     const input_item *reader = reader_of(c, identity);
     item->in_place |= reader == item;
     if (!reader && is_own_input(c, item, &j->outputs[k]))
         reader = item;
-    jitsvc_status status = reader ? refuse_overwrite(c, item, reader, err)
-                                  : check_not_original(c, item, identity, err);
+    if (status == JITSVC_OK && reader)
+        status = refuse_overwrite(c, item, reader, err);
     return status == JITSVC_OK ? check_not_needed(c, c->path.data, identity, err) : status;
 }
 
