@@ -13,6 +13,7 @@ $(STANDIN)/%.so: $(BUILD)/obj/tests/standin/%.o $(RUNTIME) $(STANDIN)/libcuda.so
 standin: $(STANDIN)/libcuda.so.1 $(STANDIN)/linker.so $(STANDIN)/cufft.so
 test-programs: standin
 
+# Left out: what is too large to emulate, and a cubin that was linked elsewhere.
 test-standin: test-programs
 	$(TEST_ENV) $(PYTHON) tests/standin/standin.py $(PYTHON) -m pytest -q -n $(TEST_JOBS) -m gpu \
-		$(PYTEST_FLAGS)
+		-k 'not (2_to_the_31 or very_tall or stored_bundle)' $(PYTEST_FLAGS)
