@@ -37,7 +37,7 @@ struct argument {
     using type = T;
     using accepted = Accepted;
     using refused = void; /* if not void, a parameter that also takes this is wrong */
-    static constexpr unsigned long long size_bit = 0;
+    static constexpr unsigned long long size_bit = 0, pointer_bit = 0;
 };
 
 #define JITSVC_FETCH static __device__ __forceinline__ auto get(const context &c)
@@ -94,6 +94,8 @@ struct size : argument<long long, integer> {
 
 template <int At, class T>
 struct pointer : argument<T *, only<T *, const T *, volatile T *, void *, const void *>> {
+    using readonly = const T *;
+    static constexpr unsigned long long pointer_bit = 1ull << At % 64;
     JITSVC_FETCH
     {
         return (T *)c.w[At].pointer;
@@ -239,6 +241,17 @@ struct indexed_caller<Call, indices<I...>, Args...> {
     }
     /* A bit for each size that the kernel declares with 32 bits. */
     static constexpr unsigned long long narrow_sizes = (0ull | ... | bit_if_narrow<I, Args>());
+
+    template <int At, class Arg>
+    static __device__ constexpr unsigned long long bit_if_unconst()
+    {
+        if constexpr (Arg::pointer_bit == 0)
+            return 0;
+        else
+            return takes<At, typename Arg::readonly> ? 0 : Arg::pointer_bit;
+    }
+    /* A bit, at its word, for each pointer that the kernel might write through. */
+    static constexpr unsigned long long unconst_pointers = (0ull | ... | bit_if_unconst<I, Args>());
 
     static __device__ __forceinline__ auto run(const word *w, float4 p = {}, int x = 0, int y = 0)
     {

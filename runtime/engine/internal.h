@@ -127,6 +127,7 @@ typedef struct {
     void *data;
     size_t pitch_bytes;
     bool pooled;
+    void *shielded; /* where it really is, while `data` is a copy for a kernel to write in */
     uint8_t *clip_flags;
 } slot;
 
@@ -209,6 +210,10 @@ jitsvc_status pack_call(lane *l, const stage_call *sc, int64_t iteration, jitsvc
 const port *call_port(const call *c, size_t index, int64_t iteration);
 /* How many of a target's pixels set a clip flag. */
 size_t clip_sample_count(const layout *image);
+
+/* shield.c: around a stage's calls; the caller holds the context. */
+jitsvc_status shield_inputs(lane *l, size_t index, jitsvc_error *err);
+void unshield_inputs(lane *l, const stage *s);
 
 /* split.c */
 bool stage_can_split(const lane *l, const stage *s);

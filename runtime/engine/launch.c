@@ -119,7 +119,7 @@ static jitsvc_status run_calls(lane *l, size_t index, jitsvc_error *err)
 {
     const prepared *p = l->active;
     const stage *s = &p->schedule.stages[index];
-    jitsvc_status status = JITSVC_OK;
+    jitsvc_status status = shield_inputs(l, index, err);
     for (const port *at = s->ports; at < s->ports + s->port_count && status == JITSVC_OK; at++)
         if (at->zero && layout_bytes(&at->layout) > 0)
             status = l->device->ops->zero(l->device, l->queue, lane_slots(l)[at->value].data,
@@ -127,6 +127,7 @@ static jitsvc_status run_calls(lane *l, size_t index, jitsvc_error *err)
     for (size_t i = p->code.first_call[index];
          i < p->code.first_call[index + 1] && status == JITSVC_OK; i++)
         status = run_call(l, i, err);
+    unshield_inputs(l, s);
     return status;
 }
 

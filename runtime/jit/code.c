@@ -29,6 +29,11 @@ char *code_narrow_symbol(const char *kernel)
     return mem_format("%s_narrow", kernel);
 }
 
+char *code_unconst_symbol(const char *kernel)
+{
+    return mem_format("%s_unconst", kernel);
+}
+
 char *code_param_key(const char *fragment_name, size_t param)
 {
     return mem_format("%s_param%zu", fragment_name, param);

@@ -27,6 +27,8 @@ typedef struct {
     fragment *fragments;
     size_t fragment_count;
     name_set variables; /* that the host may read */
+    bool unconst_known;
+    uint64_t unconst_inputs; /* the engine's copy of that variable of the module */
 } code_item;
 
 /* The items of one plan. Start it zeroed but for `sources.plugins`. */
@@ -46,7 +48,7 @@ typedef struct {
 
 typedef struct {
     call call;
-    const code_item *item; /* NULL for an FFT */
+    code_item *item; /* NULL for an FFT */
 } stage_call;
 
 /* A schedule's calls, stage by stage, and what a module must hold for them. */
@@ -73,6 +75,7 @@ code_item *code_for_exports(code_set *set, const plugin_source *source);
 char *code_export_symbol(const plugin_source *source, const char *name);
 char *code_address_symbol(const plugin_source *source, const char *name);
 char *code_narrow_symbol(const char *kernel);
+char *code_unconst_symbol(const char *kernel);
 char *code_param_key(const char *fragment_name, size_t param);
 
 #endif

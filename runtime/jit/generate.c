@@ -313,6 +313,24 @@ static void define_body(writer *w)
     strbuf_puts(&w->after, "}\n");
 }
 
+static bool has_typed_input(const plugin *p)
+{
+    for (size_t i = 0; i < p->input_count; i++)
+        if (p->buffers[i].type != DT_NONE)
+            return true;
+    return false;
+}
+
+/* Leaves one of the caller's masks in the module for the host to read. Takes `symbol` over. */
+static void publish(arena *memory, writer *w, char *symbol, const char *mask, code_item *item)
+{
+    strbuf_printf(
+        &w->after,
+        "extern \"C\" { __device__ unsigned long long %s = jitsvc::glue::%s_caller::%s; }\n",
+        symbol, w->names->name, mask);
+    *PUSH(memory, item->variables.items, item->variables.count) = arena_take(memory, symbol);
+}
+
 void generate_kernel(arena *memory, const call *c, const call_names *names, code_item *item)
 {
     item->is_kernel = true;
@@ -331,14 +349,10 @@ void generate_kernel(arena *memory, const call *c, const call_names *names, code
     if (c->step)
         define_caller(&w, c->arg_count - (c->stage->kind == STAGE_SAMPLE));
     define_body(&w);
-    if (w.size_count > 0) {
-        const char *symbol = arena_take(memory, code_narrow_symbol(names->name));
-        strbuf_printf(&w.after,
-                      "extern \"C\" { __device__ unsigned long long %s = "
-                      "jitsvc::glue::%s_caller::narrow_sizes; }\n",
-                      symbol, names->name);
-        *PUSH(memory, item->variables.items, item->variables.count) = symbol;
-    }
+    if (w.size_count > 0)
+        publish(memory, &w, code_narrow_symbol(names->name), "narrow_sizes", item);
+    if (c->step && has_typed_input(c->step->service))
+        publish(memory, &w, code_unconst_symbol(names->name), "unconst_pointers", item);
     finish_fragment(memory, &w, item);
 }
 

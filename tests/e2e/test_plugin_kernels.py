@@ -261,6 +261,25 @@ def test_device_variables_start_afresh_for_each_of_many_concurrent_items(each):
     assert [each.load(f"out/{i}.npy")[0] for i in range(24)] == [20000 * i for i in range(24)]
 
 
+def test_a_kernel_that_works_in_its_inputs_spoils_nothing(each):
+    buffers = [f"{name}; type = f32; shape = n" for name in ("input a", "input b", "output sum")]
+    each.plugin(
+        "messy",
+        kernel(*buffers, "pass mess; block = n; grid = 1; args = a, b, sum"),
+        """
+        __global__ void mess(float *a, float *b, float *sum)
+        {
+            sum[threadIdx.x] = a[threadIdx.x] += b[threadIdx.x]++;
+        }
+        """,
+    )
+    step = "[step {}]\nservice = messy\nin = @input\nb = b.npy\n"
+    each.write("twice.ini", step.format("first") + step.format("second"))
+    each.save("b.npy", np.float32([10, 20]))
+    each.run("twice.ini", each.save("a.npy", np.float32([1, 2])), "-p", "p", "-o", "sum.npy")
+    assert list(each.load("sum.npy")) == [11, 22]
+
+
 def test_arrays_convert_by_value_or_fail(each):
     add_copy(each, "i16", "short")
     fitting = {
