@@ -61,6 +61,16 @@ static bool is_attribute(const token *t)
             memcmp(t->text + t->length - 2, "__", 2) == 0);
 }
 
+static bool lacks_return(const token *body)
+{
+    if (!is_mark(body, "{"))
+        return false;
+    const token *t = body, *last = closing(body);
+    while (t < last && !token_is(t, "return") && !t->in_directive)
+        t++;
+    return t == last && is_mark(last, "}");
+}
+
 /* Reads the statement at `first` for what it declares, and returns its last token. */
 static const token *read_statement(arena *memory, outline *o, const token *first, const char *file)
 {
@@ -85,8 +95,11 @@ static const token *read_statement(arena *memory, outline *o, const token *first
             found.at = (place){file, t->line};
             found.conditional = t->conditional;
             found.is_function = is_mark(t + 1, "(");
-            if (found.is_function)
+            if (found.is_function) {
                 found.text = tokens_text(memory, first, closing(t + 1));
+                found.lacks_return =
+                    t > first && token_is(t - 1, "float4") && lacks_return(closing(t + 1) + 1);
+            }
             *PUSH(memory, o->declarations, o->declaration_count) = found;
             if (found.is_function)
                 return closing(t + 1);
@@ -136,6 +149,7 @@ void outline_add(arena *memory, outline *o, const token *tokens, const char *fil
             add_name(memory, &o->called, t);
             add_macro_arguments(memory, o, t);
         }
+        o->macro_returns |= t->in_directive && token_is(t, "return");
         o->extends_std |= token_is(t, "namespace") && token_is(t + 1, "std") && is_mark(t + 2, "{");
         if (t->starts_directive && token_is(t + 1, "define") && t[2].kind == TOKEN_NAME)
             add_name(memory, &o->macros, t + 2);

@@ -16,6 +16,7 @@ typedef struct {
     place at;
     bool is_function, is_extern, conditional;
     bool writable;      /* a variable that kernels may change */
+    bool lacks_return;  /* a function that must return something, with no `return` in its body */
     const char *text;   /* a function's declaration, on one line */
     const char *bounds; /* its __launch_bounds__(...) if they are plain numbers, else NULL */
 } declaration;
@@ -23,7 +24,7 @@ typedef struct {
 typedef struct {
     name_set names, macros;
     name_set called; /* also what a macro is given, since it may call that */
-    bool extends_std;
+    bool extends_std, macro_returns;
     place unmatched_brace; /* the first, or NOWHERE; under #if it may be no fault */
     declaration *declarations;
     size_t declaration_count;

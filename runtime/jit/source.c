@@ -135,6 +135,17 @@ static jitsvc_status check_variable(const plugin_source *source, const declarati
     return JITSVC_OK;
 }
 
+/* To the compilers this is only a warning, and the pixels would be rubbish. */
+static jitsvc_status check_entry_returns(const plugin_source *source, jitsvc_error *err)
+{
+    const char *entry = source->plugin->entry;
+    const declaration *d = entry ? source_find_kernel(source, entry) : NULL;
+    if (!d || !d->lacks_return || d->conditional || source->text.outline.macro_returns)
+        return JITSVC_OK;
+    return error_at(err, JITSVC_ERR_PLUGIN, d->at,
+                    "%s has no `return`, expected it to return a pixel", d->name);
+}
+
 static digest identify(const plugin_source *source)
 {
     const plugin *p = source->plugin;
@@ -170,7 +181,7 @@ static jitsvc_status read_source(source_set *set, plugin_source *source, jitsvc_
         if (!name_set_has(&o->names, p->exports[i]))
             status = source_error_not_exported(source, p->exports[i], err);
     source->id = identify(source);
-    return status;
+    return status == JITSVC_OK ? check_entry_returns(source, err) : status;
 }
 
 static jitsvc_status recall_source(source_set *set, plugin_source *source, jitsvc_error *err)

@@ -200,6 +200,7 @@ def test_a_missing_header_is_named_only_where_it_is_reached(cli, check):
         ("//\n__device__ float4 odd(float4 p) {\n return p;", "odd.cu:2: a brace here"),
         ("}\n" + pixel("odd", ""), "odd.cu:1: a brace here"),
         ("float g();\n" + pixel("odd", "p.x = g();"), "g is declared but not defined"),
+        ("__device__ float4 odd(float4 p) { p.x = 1; }", "odd.cu:1: odd has no `return`"),
         (pixel("odd", "") + "struct S {}", "odd.cu:6: error"),
         ("__device__ float4 odd(auto p) { return p.q; }", "odd.cu:1: error"),
         ('#if 1\n#define H "a"\n#else\n#define H "b"\n#endif\n#include H', "cannot tell which"),
