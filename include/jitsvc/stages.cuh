@@ -17,6 +17,7 @@ namespace jitsvc
 #if JITSVC_CUDA
 
 constexpr int stage_warps = 8;
+constexpr int warp_pixels = 512; /* that a warp of a pixel stage takes at a time */
 
 /* A warp copies between 16-byte boundaries, with all loads under way before the first store. */
 template <int Bytes>
@@ -86,26 +87,47 @@ __device__ __forceinline__ void map_any(const Source &src, const Target &dst, lo
 template <class Source, class Target>
 __device__ __forceinline__ void run_pixels(const Source &src, const Target &dst)
 {
-    constexpr int piece = 512; /* pixels that a warp takes at a time */
+    constexpr int piece = warp_pixels;
     long long total = (long long)dst.width * dst.height;
-    bool dense = src.dense() && dst.dense();
 
     for (long long first = ((long long)blockIdx.x * stage_warps + threadIdx.x / 32) * piece;
          first < total; first += (long long)gridDim.x * stage_warps * piece) {
-        const char *from = (const char *)src.data + first * Source::stored::pixel_bytes;
-        char *to = (char *)dst.data + first * Target::stored::pixel_bytes;
-        bool wide = total - first >= piece;
-        /* Finding the row takes a division, which most runs can do without. */
-        if (!dense || dst.watches(0, 0)) {
-            unsigned width = dst.width, y = first / width, x = first - (long long)y * width;
-            unsigned last_y = y + (x + piece - 1) / width;
-            from = (const char *)src.address(x, y), to = (char *)dst.address(x, y);
-            wide = wide && (dense || last_y == y) && !dst.watches(y, last_y);
-        }
+        unsigned width = dst.width, y = first / width, x = first - (long long)y * width;
+        const char *from = (const char *)src.address(x, y);
+        char *to = (char *)dst.address(x, y);
+        bool wide = width - x >= piece && !dst.watches(y, y);
         if (wide && ((size_t)from | (size_t)to) % 16 == 0)
             map_aligned<piece>(src, dst, from, to);
         else
             map_any(src, dst, first, (int)min(total - first, (long long)piece));
+    }
+}
+
+/* The same for images without gaps, as rows of `warp_pixels`; the clip lattice lies over those.
+ * With no rows to find, this compiles in three quarters of the time, which is most of an edit in
+ * `watch`. */
+template <class Source, class Target>
+__device__ __forceinline__ void run_flat_pixels(const Source &src, const Target &dst)
+{
+    long long total = (long long)dst.width * dst.height;
+#pragma unroll 1
+    for (int row = blockIdx.x * stage_warps + threadIdx.x / 32;
+         (long long)row * warp_pixels < total; row += gridDim.x * stage_warps) {
+        long long first = (long long)row * warp_pixels;
+        const auto *from = src.data + first * Source::stored::channels;
+        auto *to = dst.data + first * Target::stored::channels;
+        int count = (int)min(total - first, (long long)warp_pixels);
+        if (count == warp_pixels && ((size_t)from | (size_t)to) % 16 == 0 &&
+            !dst.watches(row, row)) {
+            map_aligned<warp_pixels>(src, dst, (const char *)from, (char *)to);
+            continue;
+        }
+#pragma unroll 1
+        for (int i = threadIdx.x % 32; i < count; i += 32) {
+            float4 p = dst.finish(src.decode(from + i * Source::stored::channels));
+            dst.note_clip(i, row, p);
+            Target::stored::encode(p, to + i * Target::stored::channels);
+        }
     }
 }
 

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define GLANCE_SECONDS 0.015
+#define GLANCE_SECONDS 0.01
 #define SURVEY_SECONDS 0.1
 #define SURVEY_SHARE 0.05 /* of a core, at most */
 /* How long a file must stay as it is to count as written. It is longer where the system cannot say

@@ -209,7 +209,7 @@ jitsvc_status pack_call(lane *l, const stage_call *sc, int64_t iteration, jitsvc
 /* The port that a pass's buffer stands for in this iteration. */
 const port *call_port(const call *c, size_t index, int64_t iteration);
 /* How many of a target's pixels set a clip flag. */
-size_t clip_sample_count(const layout *image);
+size_t clip_sample_count(const port *p);
 
 /* shield.c: around a stage's calls; the caller holds the context. */
 jitsvc_status shield_inputs(lane *l, size_t index, jitsvc_error *err);

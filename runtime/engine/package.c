@@ -81,6 +81,7 @@ static jitsvc_status cover_sinks(packager *p, const layout *input, const sink_sp
     schedule_request request = {.plan = p->plan,
                                 .backend = RUNS_ON_CUDA,
                                 .input = *input,
+                                .input_strided = input->is_image && sinks && sinks->strided,
                                 .files = p->file_layouts,
                                 .sinks = sinks};
     schedule *s = PUSH(&p->memory, p->schedules, p->schedule_count);
@@ -96,6 +97,12 @@ static jitsvc_status cover_input(packager *p, const layout *input, jitsvc_error 
     static const image_format formats[] = {FORMAT_TIFF, FORMAT_PNG, FORMAT_JPEG};
     jitsvc_status status = cover_sinks(p, input, NULL, err);
     size_t outputs = p->plan->output_count;
+    /* A host program's buffers may have gaps between their rows. */
+    sink_spec *pitched = arena_alloc(&p->memory, outputs * sizeof *pitched);
+    for (size_t i = 0; i < outputs; i++)
+        pitched[i].strided = true;
+    if (status == JITSVC_OK && outputs > 0)
+        cover_sinks(p, input, pitched, NULL);
     for (size_t varied = 0; varied < outputs && status == JITSVC_OK; varied++)
         for (size_t i = 0; i < COUNT_OF(formats); i++) {
             sink_spec *sinks = arena_alloc(&p->memory, outputs * sizeof *sinks);

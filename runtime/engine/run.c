@@ -193,7 +193,7 @@ static jitsvc_status place_value(lane *l, const run_request *request, const port
     if (request->watch_clips && output != NO_OUTPUT && p->layout.is_image &&
         p->layout.type != DT_F32) {
         at->clip_flags = l->clip_flags + (size_t)output * CLIP_FLAGS;
-        ((size_t *)l->clip_samples.data)[output] = clip_sample_count(&p->layout);
+        ((size_t *)l->clip_samples.data)[output] = clip_sample_count(p);
     }
     const buffer *given = callers_buffer(request, output);
     if (given) {

@@ -292,7 +292,8 @@ static void define_body(writer *w)
     case STAGE_PIXELS:
         add_view(w, "src", &c->args[0]);
         add_view(w, "dst", &c->args[1]);
-        strbuf_puts(&w->after, "    jitsvc::run_pixels(src, dst);\n");
+        strbuf_printf(&w->after, "    jitsvc::run_%s(src, dst);\n",
+                      c->stage->ports[1].flat ? "flat_pixels" : "pixels");
         break;
     case STAGE_CONVERT:
         strbuf_printf(&w->after, "    jitsvc::elements::run<%s, %s>(args.at);\n",

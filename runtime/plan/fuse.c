@@ -116,6 +116,7 @@ static port *copy_pixels(scheduler *s, node *n)
     bool moved = n->moved;
     *n = fuse_write(s, to, &result);
     n->moved = moved;
+    to->flat = s->request->backend == RUNS_ON_CUDA && !s->out->values[from->value].strided;
     to->channels = from->channels;
     to->steps = from->steps;
     to->step_count = from->step_count;
@@ -153,7 +154,9 @@ static void store_pixels(scheduler *s, node *n, dtype type, const sink_spec *sin
     bool as_wanted = n->waiting_count == 0 && n->stored.type == type && !n->bgr && !bgr &&
                      !strided && !s->out->values[n->value].strided;
     if (!as_wanted) {
-        set_format(s, n->open ? n->open : copy_pixels(s, n), type, bgr);
+        port *store = n->open ? n->open : copy_pixels(s, n);
+        set_format(s, store, type, bgr);
+        store->flat &= !strided;
         n->stored.type = type;
     }
     n->open = NULL;

@@ -23,6 +23,7 @@ typedef struct {
     int value;     /* NO_VALUE for an optional input left out */
     layout layout; /* as stored; DT_NONE for scratch that is not needed */
     bool writes, zero, bgr, native;
+    bool flat;    /* a GPU's pixel stage writes it, with no gaps between rows on either side */
     int channels; /* of an image's pixels before the fused steps */
     fused_step *steps;
     size_t step_count;

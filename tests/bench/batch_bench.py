@@ -171,7 +171,7 @@ def main() -> int:
     add("--parts", nargs="+", choices=parts, default=parts)
     add("--device", default="auto", help="as for jitsvc: %(default)s")
     add("--scale", type=float, default=1, help="of the numbers of files: %(default)s")
-    add("--repeats", type=int, default=3, help="of each run that is compared: %(default)s")
+    add("--repeats", type=int, default=7, help="of each run that is compared: %(default)s")
     add("--scratch", type=Path, default="/dev/shm", help="where the files go: %(default)s")
     add("--cache", type=Path, help="a compile cache to use; by default a new one")
     add("--build", type=Path, default="build", help="where the program is")
