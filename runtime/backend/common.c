@@ -111,8 +111,3 @@ void word_list_split(word_list *list, const char *words)
         if (*word)
             word_list_add(list, word);
 }
-
-bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}

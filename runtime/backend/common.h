@@ -39,8 +39,6 @@ typedef struct {
 void word_list_add(word_list *list, const char *word);
 void word_list_split(word_list *list, const char *words); /* separated by spaces; it copies them */
 
-bool starts_with(const char *text, const char *start);
-
 /* Each list is names with a space before and after every one. */
 bool word_listed(const char *list, const char *word, size_t length);
 extern const char builtin_names[];

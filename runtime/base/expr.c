@@ -209,7 +209,7 @@ static bool emit(parser *p, instruction step)
 
 static bool accept(parser *p, const char *spelling)
 {
-    if (strncmp(p->at, spelling, strlen(spelling)) != 0)
+    if (!text_starts_with(p->at, spelling))
         return false;
     p->at = text_skip_space(p->at + strlen(spelling));
     return true;

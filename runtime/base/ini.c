@@ -25,20 +25,15 @@ static const struct {
     const char *open, *close;
 } quotes[] = {{"\"", "\""}, {"'", "'"}, {"\u201C", "\u201D"}, {"\u2018", "\u2019"}};
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Adds what the quotes hold to `inside`, unless that is NULL. */
 static const char *scan_quotes(const char *text, strbuf *inside)
 {
     for (size_t i = 0; i < COUNT_OF(quotes); i++) {
-        if (!starts_with(text, quotes[i].open))
+        if (!text_starts_with(text, quotes[i].open))
             continue;
         size_t mark = strlen(quotes[i].close);
         for (const char *at = text + mark, *end; (end = strstr(at, quotes[i].close));) {
-            bool doubled = starts_with(end + mark, quotes[i].close);
+            bool doubled = text_starts_with(end + mark, quotes[i].close);
             if (inside)
                 strbuf_add(inside, at, end - at + (doubled ? mark : 0));
             if (!doubled)

@@ -80,7 +80,7 @@ static void tidy(strbuf *text)
 {
     char *data = strbuf_extend(text, 0) - text->size;
     size_t kept = 0, i = 0;
-    while (strncmp(data + i, "\xEF\xBB\xBF", 3) == 0)
+    while (text_starts_with(data + i, "\xEF\xBB\xBF"))
         i += 3;
     for (; i < text->size; i++) {
         if (data[i] != '\r')
@@ -171,7 +171,7 @@ static size_t space_length(const char *text)
     if (*text == ' ' || (*text >= '\t' && *text <= '\r'))
         return 1;
     for (size_t i = 0; (*text & 0x80) && i < COUNT_OF(wide); i++)
-        if (strncmp(text, wide[i], strlen(wide[i])) == 0)
+        if (text_starts_with(text, wide[i]))
             return strlen(wide[i]);
     return 0;
 }
@@ -217,7 +217,7 @@ static locale_t c_locale(void)
 double text_scan_number(const char *text, const char **end)
 {
     static const char minus_sign[] = "\u2212";
-    bool typeset = strncmp(text, minus_sign, strlen(minus_sign)) == 0;
+    bool typeset = text_starts_with(text, minus_sign);
     const char *start = typeset ? text + strlen(minus_sign) : text;
     char *stop;
     errno = 0;

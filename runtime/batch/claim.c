@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "batch/journal.h"
 #include "batch/paths.h"
 
@@ -49,7 +50,7 @@ static void sweep_folder(const char *path, const char *prefix, bool nested)
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         const char *name = entry->d_name;
         struct stat info;
-        if (strncmp(name, prefix, strlen(prefix)) == 0) {
+        if (text_starts_with(name, prefix)) {
             unlinkat(dirfd(dir), name, 0);
         } else if (nested && entry->d_type != DT_REG && strcmp(name, ".") != 0 &&
                    strcmp(name, "..") != 0 &&

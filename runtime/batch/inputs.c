@@ -27,7 +27,7 @@ static bool is_named_like_image(const char *path)
                                          ".fits", ".gif", ".heic", ".heif", ".jp2",  ".jxl",
                                          ".lif",  ".mrc", ".nd2",  ".pbm",  ".pgm",  ".pnm",
                                          ".ppm",  ".psd", ".raf",  ".tga",  ".webp", NULL};
-    if (strncmp(path_name(path), "._", 2) == 0) /* macOS keeps a file's attributes in these */
+    if (text_starts_with(path_name(path), "._")) /* macOS keeps a file's attributes in these */
         return false;
     return image_format_of_name(path) != FORMAT_NONE ||
            text_index(path_extension(path), unread) >= 0;
@@ -258,8 +258,8 @@ static jitsvc_status read_standard_input(strbuf *out, jitsvc_error *err)
 static bool has_order_mark(const strbuf *text)
 {
     const char *start = strbuf_text(text);
-    return strncmp(start, "\xEF\xBB\xBF", 3) == 0 || strncmp(start, "\xFF\xFE", 2) == 0 ||
-           strncmp(start, "\xFE\xFF", 2) == 0;
+    return text_starts_with(start, "\xEF\xBB\xBF") || text_starts_with(start, "\xFF\xFE") ||
+           text_starts_with(start, "\xFE\xFF");
 }
 
 jitsvc_status inputs_read_list(const char *path, strbuf *out, jitsvc_error *err)

@@ -1,5 +1,7 @@
 #include "batch/listing.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -19,7 +21,7 @@ static int standard_stream(const char *path)
 bool listing_is_stream(const char *path)
 {
     struct stat info;
-    return standard_stream(path) >= 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
+    return standard_stream(path) >= 0 || text_starts_with(path, "/dev/fd/") ||
            (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode));
 }
 

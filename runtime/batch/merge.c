@@ -1,5 +1,6 @@
 /* Joins what shards wrote into what one run would have: rows in order of their paths, under titles
  * that cover every shard's. */
+#include "base/text.h"
 #include "batch/batch.h"
 #include "batch/digest_map.h"
 #include "batch/listing.h"
@@ -91,7 +92,7 @@ static void add_row(merger *m, const part_file *part, const char *key, const cha
 {
     size_t order = m->row_count;
     *PUSH(NULL, m->rows, m->row_count) =
-        (row){key + (strncmp(key, "./", 2) == 0 ? 2 : 0), start, end, part, order};
+        (row){key + (text_starts_with(key, "./") ? 2 : 0), start, end, part, order};
 }
 
 static jitsvc_status refuse_row(const part_file *part, const char *at, const char *expected,
@@ -136,7 +137,7 @@ static jitsvc_status read_report(merger *m, const part_file *part, jitsvc_error 
     static const char opening[] = "{\"input\": \"";
     for (const char *start = part->text.data, *end; *start; start = skip_line_end(end)) {
         end = start + strcspn(start, "\r\n");
-        if (strncmp(start, opening, strlen(opening)) != 0 || end[-1] != '}')
+        if (!text_starts_with(start, opening) || end[-1] != '}')
             return refuse_row(part, start, "an object that starts with \"input\"", err);
         const char *name = start + strlen(opening), *after = name;
         while (after < end && *after != '"')

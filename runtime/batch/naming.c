@@ -13,7 +13,7 @@ static const char *const field_texts[] = {"{dir}", "{stem}", "{ext}", "{page}", 
 static field field_at(const char *text)
 {
     for (field f = FIELD_DIR; *text == '{' && field_texts[f]; f++)
-        if (strncmp(text, field_texts[f], strlen(field_texts[f])) == 0)
+        if (text_starts_with(text, field_texts[f]))
             return f;
     return FIELD_NONE;
 }

@@ -1,5 +1,6 @@
 #include "batch/runner.h"
 
+#include "base/text.h"
 #include "base/threads.h"
 #include "batch/drafts.h"
 #include "batch/rows.h"
@@ -220,7 +221,7 @@ static void name_page(const char *path, size_t page, jitsvc_error *err)
 {
     size_t bytes = strlen(path);
     bool named =
-        strncmp(err->message, path, bytes) == 0 && strncmp(err->message + bytes, ": ", 2) == 0;
+        strncmp(err->message, path, bytes) == 0 && text_starts_with(err->message + bytes, ": ");
     error_write(err, err->status, NOWHERE, "%s: page %zu: %s", path, page,
                 err->message + (named ? bytes + 2 : 0));
 }

@@ -16,7 +16,7 @@ static const char *scan(const char *text, long *out, const char *then)
         return NULL;
     char *end;
     *out = strtol(text, &end, 10);
-    return *out <= MAX_SHARDS && strncmp(end, then, strlen(then)) == 0 ? end + strlen(then) : NULL;
+    return *out <= MAX_SHARDS && text_starts_with(end, then) ? end + strlen(then) : NULL;
 }
 
 /* `fallback` when the variable is not set, and -1 when it is not a number. */

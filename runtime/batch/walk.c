@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -32,7 +33,7 @@ static void visit(walker *w, walk_entry entry)
 static bool is_left_out(const char *name)
 {
     return strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, ".jitsvc") == 0 ||
-           strncmp(name, ".jitsvc-", 8) == 0;
+           text_starts_with(name, ".jitsvc-");
 }
 
 /* Goes on from the entry `name`, of which `type` is what readdir() knew. */
@@ -68,7 +69,7 @@ static bool may_be_folder(unsigned char type)
 static void match_entries(walker *w, DIR *dir, const char *pattern, const ancestor *self)
 {
     bool any_depth = false;
-    for (; strncmp(pattern, "**/", 3) == 0; pattern += 2 + strspn(pattern + 2, "/"))
+    for (; text_starts_with(pattern, "**/"); pattern += 2 + strspn(pattern + 2, "/"))
         any_depth = true;
     const char *end = strchrnul(pattern, '/'), *rest = end + strspn(end, "/");
     char *part = mem_format("%.*s", (int)(end - pattern), pattern);

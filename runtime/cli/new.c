@@ -3,6 +3,7 @@
 
 #include "base/embedded.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "plugin/manifest.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@ static void fill_in(strbuf *text, const char *pattern, const char *name)
     const char *const words[][2] = {{"NAME", manifest_c_name(&memory, name)}, {"PLUGIN", name}};
     while (*pattern) {
         size_t i = 0;
-        while (i < COUNT_OF(words) && strncmp(pattern, words[i][0], strlen(words[i][0])) != 0)
+        while (i < COUNT_OF(words) && !text_starts_with(pattern, words[i][0]))
             i++;
         if (i == COUNT_OF(words)) {
             strbuf_add(text, pattern++, 1);

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/ini.h"
 #include "base/suggest.h"
+#include "base/text.h"
 
 #include <limits.h>
 #include <math.h>
@@ -147,7 +148,7 @@ static jitsvc_status read_option(cli_options *o, int *at, jitsvc_error *err)
         return value ? error_set(err, JITSVC_ERR_USAGE, "%s takes no value", name) : JITSVC_OK;
     }
     /* `-o --resume` is a forgotten value, not a file of that name. */
-    if (!value && *at + 1 < o->argc && strncmp(o->argv[*at + 1], "--", 2) != 0)
+    if (!value && *at + 1 < o->argc && !text_starts_with(o->argv[*at + 1], "--"))
         value = o->argv[++*at];
     if (!value || !*text_skip_space(value))
         return error_set(err, JITSVC_ERR_USAGE, "%s needs a value: %s %s", name, name,

@@ -1,6 +1,7 @@
 /* NumPy's .npy, format versions 1 to 3: a magic string, a header that is a Python dictionary, and
  * the elements. */
 #include "base/file.h"
+#include "base/text.h"
 #include "image/orient.h"
 #include "image/reader.h"
 #include "image/writer.h"
@@ -24,7 +25,7 @@ typedef struct {
 static bool take(const char **at, const char *text)
 {
     *at += strspn(*at, " \t\r\n");
-    bool found = strncmp(*at, text, strlen(text)) == 0;
+    bool found = text_starts_with(*at, text);
     *at += found ? strlen(text) : 0;
     return found;
 }

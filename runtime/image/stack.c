@@ -1,19 +1,16 @@
 #include "image/stack.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { TAG_IMAGEJ_SIZES = 50838, TAG_IMAGEJ_DATA = 50839 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static stack_kind kind_of(const char *text)
 {
-    if (starts_with(text, "ImageJ=") || starts_with(text, "SCIFIO="))
+    if (text_starts_with(text, "ImageJ=") || text_starts_with(text, "SCIFIO="))
         return STACK_IMAGEJ;
     bool ome =
         text[strspn(text, " \t\r\n")] == '<' && (strstr(text, "<OME") || strstr(text, ":OME "));
@@ -23,7 +20,7 @@ static stack_kind kind_of(const char *text)
 bool stack_is_structural(const char *description)
 {
     /* The last is tifffile's, which would make it reshape an output to the input's size. */
-    return kind_of(description) != STACK_NONE || starts_with(description, "{\"shape\":");
+    return kind_of(description) != STACK_NONE || text_starts_with(description, "{\"shape\":");
 }
 
 /* The size of the numbers in one of ImageJ's kinds of block. */
@@ -97,7 +94,7 @@ static bool remove_lines(char *text, const char *const *keys)
         size_t length = strcspn(line, "\n");
         length += line[length] == '\n';
         const char *const *key = keys;
-        while (*key && !starts_with(line, *key))
+        while (*key && !text_starts_with(line, *key))
             key++;
         if (!*key)
             kept = (char *)memmove(kept, line, length) + length;
@@ -177,7 +174,8 @@ static const char *set_attribute(const char *xml, const char *element, const cha
         const char *open = memrchr(xml, '<', at - xml),
                    *after = (const char *)old.data + old.size + 1;
         size_t length = open ? strcspn(open, " \t\r\n") : 0;
-        if (length > strlen(element) && starts_with(open + length - strlen(element), element)) {
+        if (length > strlen(element) &&
+            text_starts_with(open + length - strlen(element), element)) {
             strbuf_add(&out, copied, at - copied);
             if (value)
                 strbuf_printf(&out, " %s=\"%s\"", name, value);

@@ -1,6 +1,7 @@
 #include "image/tiff_handle.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "image/bytes.h"
 
 #include <pthread.h>
@@ -78,7 +79,7 @@ static int on_warning(TIFF *tiff, void *user, const char *module, const char *fo
     tiff_handle *handle = user;
     char message[sizeof handle->warning];
     for (size_t i = 0, formatted = 0; module && i < COUNT_OF(known); i++) {
-        if (strncmp(module, known[i].module, strlen(known[i].module)) != 0)
+        if (!text_starts_with(module, known[i].module))
             continue;
         if (!formatted++)
             vsnprintf(message, sizeof message, format, args);

@@ -2,6 +2,7 @@
 #include "plan/pipeline_text.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -114,7 +115,7 @@ const char *pipeline_resolve(arena *memory, const pipeline *p, const setting *fr
                              const char *path, size_t *prefix_bytes)
 {
     const char *dir = from->from_option ? NULL : p->dir, *home = getenv("HOME");
-    if (home && strncmp(path, "~/", 2) == 0) {
+    if (home && text_starts_with(path, "~/")) {
         dir = home;
         path += 1 + strspn(path + 1, "/");
     }
@@ -166,7 +167,7 @@ static jitsvc_status expand_variable(arena *memory, const char **cursor, place a
     while (text_is_name_char(*name_end))
         name_end++;
     const char *name = arena_copy(memory, start, name_end - start), *end = name_end;
-    bool has_default = strncmp(name_end, ":-", 2) == 0;
+    bool has_default = text_starts_with(name_end, ":-");
     for (int depth = 0; has_default && *end && (*end != '}' || depth > 0); end++)
         depth += (*end == '{') - (*end == '}');
     if (!text_is_identifier(name) || *end != '}')
@@ -194,10 +195,10 @@ static jitsvc_status expand(arena *memory, const char **text, place at, jitsvc_e
     jitsvc_status status = JITSVC_OK;
     int variables = 0;
     for (const char *c = *text; *c && status == JITSVC_OK;) {
-        if (strncmp(c, "$${", 3) == 0) {
+        if (text_starts_with(c, "$${")) {
             strbuf_puts(&out, "${");
             c += 3;
-        } else if (strncmp(c, "${", 2) != 0) {
+        } else if (!text_starts_with(c, "${")) {
             strbuf_add(&out, c++, 1);
         } else if (++variables > MAX_VARIABLES) {
             status = error_at(err, JITSVC_ERR_LIMIT, at,
@@ -299,7 +300,7 @@ static void write_value(strbuf *out, const char *value, bool in_list)
 {
     strbuf escaped = {0};
     for (const char *c = value; *c; c++)
-        strbuf_printf(&escaped, "%s%c", strncmp(c, "${", 2) == 0 ? "$" : "", *c);
+        strbuf_printf(&escaped, "%s%c", text_starts_with(c, "${") ? "$" : "", *c);
     ini_add_value(out, strbuf_text(&escaped), in_list);
     strbuf_free(&escaped);
 }

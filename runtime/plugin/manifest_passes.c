@@ -2,6 +2,7 @@
 #include "plugin/reader.h"
 
 #include "base/suggest.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -29,8 +30,7 @@ static bool name_arg(const plugin *p, bool (*same)(const char *, const char *), 
     arg->index = find_buffer(p, arg->text, same);
     if (arg->index != NO_INDEX)
         return true;
-    const char *name =
-        arg->text + (strncmp(arg->text, prefix, strlen(prefix)) ? 0 : strlen(prefix));
+    const char *name = arg->text + (text_starts_with(arg->text, prefix) ? strlen(prefix) : 0);
     arg->kind = PASS_ARG_PARAM;
     for (arg->index = 0; arg->index < p->param_count; arg->index++)
         if (same(p->params[arg->index].name, name))

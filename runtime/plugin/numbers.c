@@ -68,7 +68,7 @@ static bool starts_comment(const char *at)
 {
     size_t length = *at == '#' ? 1 + strspn(at + 1, "/0ABCDEFGHIJKLMNOPQRSTUVWXYZ") : 0;
     bool cell_error = length > 1 && (at[length] == '!' || at[length] == '?');
-    return length > 0 && !cell_error && strncmp(at, "#N/A", 4) != 0;
+    return length > 0 && !cell_error && !text_starts_with(at, "#N/A");
 }
 
 /* Passes spaces, brackets, comments, a spreadsheet's empty rows, and at most one separator. */

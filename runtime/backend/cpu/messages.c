@@ -2,6 +2,7 @@
 
 #include "backend/common.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@ static const char *after_place(const char *line)
 {
     for (const char *colon = line; (colon = strchr(colon, ':')); colon++) {
         size_t digits = strspn(colon + 1, "0123456789");
-        if (digits > 0 && starts_with(colon + 1 + digits, ": "))
+        if (digits > 0 && text_starts_with(colon + 1 + digits, ": "))
             return colon + 1 + digits + 2;
     }
     return NULL;
@@ -30,7 +31,7 @@ static bool is_gpu_only(const char *name, size_t length)
         "tex1D",  "tex2D",        "tex3D",         "surf1D",  "surf2D",      "cudaSurface",
         "cuda_",  "cuda/",        "cub/",          "thrust/", "curand",      "cooperative_groups"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (starts_with(name, prefixes[i]))
+        if (text_starts_with(name, prefixes[i]))
             return true;
     return word_listed(names, name, length);
 }
@@ -91,16 +92,16 @@ jitsvc_status cpu_compile_failed(const char *log, jitsvc_error *err)
         const char *text = after_place(line);
         if (!text)
             continue;
-        if (starts_with(text, "error: ") || starts_with(text, "fatal error: ")) {
+        if (text_starts_with(text, "error: ") || text_starts_with(text, "fatal error: ")) {
             if (!add_error(&message, line, text))
                 break;
             strbuf_puts(&message, strbuf_text(&trail));
             strbuf_truncate(&trail, 0);
             notes_wanted = MAX_NOTES;
-        } else if (starts_with(text, "  required from")) {
-            if (!starts_with(line, "jitsvc/"))
+        } else if (text_starts_with(text, "  required from")) {
+            if (!text_starts_with(line, "jitsvc/"))
                 strbuf_printf(&trail, "%.*snote: required from here\n", (int)(text - line), line);
-        } else if (starts_with(text, "note: ") && !strstr(line, "jitsvc/cpu/") &&
+        } else if (text_starts_with(text, "note: ") && !strstr(line, "jitsvc/cpu/") &&
                    notes_wanted-- > 0) {
             strbuf_printf(&message, "%s\n", line);
         }

@@ -7,6 +7,7 @@
 #include "base/cgroup.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "base/threads.h"
 
 #include <gnu/libc-version.h>
@@ -90,16 +91,17 @@ static bool is_supplied(const object_symbol *symbol)
                                   "_TLS_MODULE_BASE_ ";
     const char *name = symbol->name;
     size_t length = strlen(name);
-    if (strstr(name, "6jitsvc3cpu") || starts_with(name, "jitsvc_cpu_") ||
+    if (strstr(name, "6jitsvc3cpu") || text_starts_with(name, "jitsvc_cpu_") ||
         word_listed(state, name, length))
         return true;
     /* The compiler's own: aliases, and the accessors of thread-local variables. */
-    if (strchr(name, '.') || starts_with(name, "_ZTH") || starts_with(name, "_ZTW"))
+    if (strchr(name, '.') || text_starts_with(name, "_ZTH") || text_starts_with(name, "_ZTW"))
         return true;
     /* What is local to an intrinsic. */
-    if (starts_with(name, "_ZZ") && starts_with(name + 3 + strspn(name + 3, "0123456789"), "__"))
+    if (text_starts_with(name, "_ZZ") &&
+        text_starts_with(name + 3 + strspn(name + 3, "0123456789"), "__"))
         return true;
-    return !symbol->defined && (symbol->thread_local_storage || starts_with(name, "__") ||
+    return !symbol->defined && (symbol->thread_local_storage || text_starts_with(name, "__") ||
                                 toolchain_is_builtin(name) || word_listed(library, name, length));
 }
 

@@ -2,6 +2,7 @@
 
 #include "backend/common.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@ static char *split_place(char *line, char **number)
 {
     for (char *open = line; (open = strchr(open, '(')); open++) {
         size_t digits = strspn(open + 1, "0123456789");
-        if (digits > 0 && starts_with(open + 1 + digits, "): ")) {
+        if (digits > 0 && text_starts_with(open + 1 + digits, "): ")) {
             *open = open[1 + digits] = '\0';
             *number = open + 1;
             return open + 1 + digits + 3;
@@ -34,12 +35,13 @@ void nvrtc_log_errors(const char *log, strbuf *out)
     int errors = 0, details_wanted = 0;
     for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && errors <= MAX_ERRORS;) {
         const char *next = rest ? rest + strspn(rest, " \t") : "";
-        if (starts_with(next, "^")) {
+        if (text_starts_with(next, "^")) {
             strsep(&rest, "\n");
             continue;
         }
         char *number, *text = *line == ' ' ? NULL : split_place(line, &number);
-        if (text && (starts_with(text, "error") || starts_with(text, "catastrophic error"))) {
+        if (text &&
+            (text_starts_with(text, "error") || text_starts_with(text, "catastrophic error"))) {
             if (++errors > MAX_ERRORS)
                 break;
             add_line(out, line);
@@ -49,8 +51,8 @@ void nvrtc_log_errors(const char *log, strbuf *out)
             details_wanted = 0;
         } else if (*line == ' ' && !strstr(line, "__nv_nvrtc_builtin") && details_wanted-- > 0) {
             strbuf_printf(out, "\n    %s", line + strspn(line, " "));
-        } else if (text && starts_with(text, "note") && !starts_with(line, "__nv_nvrtc_builtin") &&
-                   details_wanted-- > 0) {
+        } else if (text && text_starts_with(text, "note") &&
+                   !text_starts_with(line, "__nv_nvrtc_builtin") && details_wanted-- > 0) {
             strbuf_printf(out, "\n%s:%s: note%s", line, number, strchrnul(text, ':'));
         }
     }
@@ -61,7 +63,7 @@ void linker_log_errors(const char *log, strbuf *out)
 {
     char *lines = mem_string(log);
     for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
-        if (*line && !starts_with(line, "Info:") && !strstr(strbuf_text(out), line))
+        if (*line && !text_starts_with(line, "Info:") && !strstr(strbuf_text(out), line))
             add_line(out, line);
     free(lines);
 }
@@ -83,28 +85,29 @@ static const char *declared_name(const char *at, size_t *length)
 static bool is_supplied(const char *name, size_t length, bool external, bool defined)
 {
     static const char library[] = " vprintf malloc free ";
-    if (starts_with(name, "_Z") && !external) { /* "_Z", a length, a name, and its parameters */
+    if (text_starts_with(name, "_Z") &&
+        !external) { /* "_Z", a length, a name, and its parameters */
         char *plain;
         size_t plain_length = strtoul(name + 2, &plain, 10);
         name = plain;
         length = plain_length < length ? plain_length : 0;
     }
-    if (*name == '$' || (starts_with(name, "__") && (!external || !defined)))
-        return !starts_with(name, "__nv_static");
+    if (*name == '$' || (text_starts_with(name, "__") && (!external || !defined)))
+        return !text_starts_with(name, "__nv_static");
     return external ? !defined && word_listed(library, name, length)
                     : word_listed(builtin_names, name, length);
 }
 
 static void list_declaration(const char *line, strbuf *out)
 {
-    bool undefined = starts_with(line, ".extern");
-    bool external = undefined || starts_with(line, ".visible") || starts_with(line, ".weak") ||
-                    starts_with(line, ".common");
+    bool undefined = text_starts_with(line, ".extern");
+    bool external = undefined || text_starts_with(line, ".visible") ||
+                    text_starts_with(line, ".weak") || text_starts_with(line, ".common");
     const char *kind = external ? line + strcspn(line, " \t") : line;
     kind += strspn(kind, " \t");
-    bool function = starts_with(kind, ".func") || starts_with(kind, ".entry");
-    bool shared = starts_with(kind, ".shared");
-    if (!function && !starts_with(kind, ".global") && !starts_with(kind, ".const") &&
+    bool function = text_starts_with(kind, ".func") || text_starts_with(kind, ".entry");
+    bool shared = text_starts_with(kind, ".shared");
+    if (!function && !text_starts_with(kind, ".global") && !text_starts_with(kind, ".const") &&
         (!shared || undefined))
         return;
     size_t length;
