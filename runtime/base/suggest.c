@@ -1,5 +1,6 @@
 #include "base/suggest.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
 
 #include <stdint.h>
@@ -7,11 +8,6 @@
 #include <string.h>
 
 enum { LONGEST_COMPARED = 64 };
-
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 /* Edits between two names, where swapping neighbours is one and letter case is none. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
@@ -22,10 +18,10 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
             size_t best = i + j;
             if (i > 0 && j > 0) {
                 char x = text_lower(a[i - 1]), y = text_lower(b[j - 1]);
-                best =
-                    least(cost[i - 1][j - 1] + (x != y), least(cost[i - 1][j], cost[i][j - 1]) + 1);
+                best = smaller(cost[i - 1][j - 1] + (x != y),
+                               smaller(cost[i - 1][j], cost[i][j - 1]) + 1);
                 if (i > 1 && j > 1 && x == text_lower(b[j - 2]) && y == text_lower(a[i - 2]))
-                    best = least(best, cost[i - 2][j - 2] + 1);
+                    best = smaller(best, cost[i - 2][j - 2] + 1);
             }
             cost[i][j] = (unsigned char)best;
         }
@@ -39,7 +35,7 @@ static size_t nearness(const char *wanted, const char *name)
     if (wanted_length > LONGEST_COMPARED || name_length > LONGEST_COMPARED)
         return SIZE_MAX;
     size_t distance = edit_distance(wanted, wanted_length, name, name_length);
-    size_t shorter = least(wanted_length, name_length);
+    size_t shorter = smaller(wanted_length, name_length);
     bool part = shorter >= 3 && (strstr(wanted, name) || strstr(name, wanted));
     return part || (distance < shorter && distance <= (wanted_length + 2) / 3) ? distance
                                                                                : SIZE_MAX;

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include "base/bytes.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -43,7 +44,7 @@ static bool decode_utf16(const unsigned char *data, size_t bytes, bool big_endia
 {
     uint32_t first_half = 0;
     for (size_t i = 0; i + 1 < bytes; i += 2) {
-        uint32_t unit = data[i + big_endian] | data[i + !big_endian] << 8;
+        uint32_t unit = (uint32_t)bytes_get(data + i, 2, big_endian);
         if ((first_half != 0) != ((unit & 0xFC00) == 0xDC00))
             return false;
         if (first_half)

@@ -1,5 +1,6 @@
 #include "batch/rows.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
 #include "batch/record.h"
 
@@ -20,15 +21,6 @@ static void add_complex(strbuf *out, double real, double imaginary, bool single)
     strbuf_puts(out, signbit(imaginary) ? "-" : "+");
     add_real(out, fabs(imaginary), single);
     strbuf_puts(out, "j");
-}
-
-static float half_value(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                 : exponent == 0 ? ldexpf(fraction, -24)
-                                 : ldexpf(fraction + 1024, exponent - 25);
-    return bits >> 15 ? -size : size;
 }
 
 static int64_t integer_at(dtype type, const void *data, size_t i)

@@ -1,8 +1,8 @@
 /* From a file to the device. */
 #include "base/file.h"
+#include "base/first_error.h"
 #include "base/threads.h"
 #include "codec/state.h"
-#include "image/first_error.h"
 
 #include <string.h>
 
@@ -27,7 +27,7 @@ static jitsvc_status fill_from_file(void *user, void *chunk, size_t offset, size
         uint64_t start = extent->offset + offset, run = extent->bytes - offset;
         for (extent++; run < bytes && extent < end && extent->offset == start + run; extent++)
             run += extent->bytes;
-        size_t step = run < bytes ? run : bytes;
+        size_t step = smaller(run, bytes);
         jitsvc_status status = fd_read_at(from->page->fd, from->path, to, step, start, err);
         if (status != JITSVC_OK)
             return status;
@@ -83,7 +83,7 @@ static jitsvc_status send(codec_lane *cl, ring_source source, void *to, size_t b
                           double *source_seconds, jitsvc_error *err)
 {
     double began = clock_seconds(), device_seconds = 0;
-    size_t parts = (bytes + PART_BYTES - 1) / PART_BYTES;
+    size_t parts = divide_up(bytes, PART_BYTES);
     jitsvc_status status;
     if (parts >= MIN_PARTS_TO_SHARE || cl->local) {
         shared_transfer t = {cl, source, to, bytes, PTHREAD_MUTEX_INITIALIZER, {.err = err}};

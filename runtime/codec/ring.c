@@ -1,8 +1,8 @@
 #include "codec/ring.h"
 
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "base/threads.h"
-#include "image/bytes.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
 #ifndef CODEC_STATE_H
 #define CODEC_STATE_H
 
+#include "base/bytes.h"
 #include "codec/codec.h"
 #include "codec/ring.h"
-#include "image/bytes.h"
 
 /* Who encodes and decodes. */
 typedef enum {

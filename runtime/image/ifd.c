@@ -1,6 +1,6 @@
 #include "image/ifd.h"
 
-#include "image/bytes.h"
+#include "base/bytes.h"
 
 #include <math.h>
 #include <stdlib.h>

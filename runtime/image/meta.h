@@ -2,7 +2,7 @@
 #ifndef IMAGE_META_H
 #define IMAGE_META_H
 
-#include "image/bytes.h"
+#include "base/bytes.h"
 #include "image/ifd.h"
 #include "image/image.h"
 

@@ -1,7 +1,7 @@
 #include "image/orient.h"
 
+#include "base/bytes.h"
 #include "base/threads.h"
-#include "image/bytes.h"
 
 #include <string.h>
 

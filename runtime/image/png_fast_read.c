@@ -2,6 +2,7 @@
  * unfiltering then puts each row where the caller wants it. */
 #include "image/png_fast.h"
 
+#include "base/bytes.h"
 #include "base/cgroup.h"
 #include "base/file.h"
 #include "image/png_fast_loops.h"
@@ -20,9 +21,7 @@ enum { ALWAYS_AFFORDABLE_BYTES = 128 << 20, MEMORY_SHARE = 16 };
 
 static uint32_t get_be32(const uint8_t *from)
 {
-    uint32_t value;
-    memcpy(&value, from, sizeof value);
-    return be32toh(value);
+    return (uint32_t)bytes_get(from, 4, true);
 }
 
 static bool header_matches(const uint8_t *file, const layout *l)

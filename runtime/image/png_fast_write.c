@@ -2,6 +2,7 @@
  * then waits for its turn at the sink, so memory follows the threads and not the image. */
 #include "image/png_fast.h"
 
+#include "base/bytes.h"
 #include "base/threads.h"
 #include "image/png_fast_deflate.h"
 #include "image/png_fast_scratch.h"
@@ -62,16 +63,6 @@ typedef struct {
     size_t bytes, filtered_bytes;
     uint32_t crc, adler;
 } open_chunk;
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-static size_t divide_up(size_t a, size_t b)
-{
-    return (a + b - 1) / b;
-}
 
 static row_filter choose_filter(const png_job *job, size_t y, filter_choice choice)
 {
@@ -184,22 +175,16 @@ static bool make_chunk(const png_job *job, size_t index, workspace *space, open_
     return true;
 }
 
-static void put_be32(uint8_t *to, uint32_t value)
-{
-    value = htobe32(value);
-    memcpy(to, &value, sizeof value);
-}
-
 static jitsvc_status send_chunk(png_job *job, open_chunk c, bool last)
 {
     job->adler = adler32_combine(job->adler, c.adler, (z_off_t)c.filtered_bytes);
     if (last) {
-        put_be32(c.start + c.bytes, job->adler);
+        bytes_put(c.start + c.bytes, 4, true, job->adler);
         c.crc = libdeflate_crc32(c.crc, c.start + c.bytes, 4);
         c.bytes += 4;
     }
-    put_be32(c.start, c.bytes - CHUNK_HEAD_BYTES);
-    put_be32(c.start + c.bytes, c.crc);
+    bytes_put(c.start, 4, true, c.bytes - CHUNK_HEAD_BYTES);
+    bytes_put(c.start + c.bytes, 4, true, c.crc);
     return job->sink(job->user, c.start, c.bytes + 4, job->err);
 }
 

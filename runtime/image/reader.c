@@ -2,8 +2,8 @@
 #include "image/reader.h"
 
 #include "base/file.h"
+#include "base/first_error.h"
 #include "base/threads.h"
-#include "image/first_error.h"
 #include "image/orient.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "image/source.h"
 
+#include "base/bytes.h"
 #include "base/file.h"
-#include "image/bytes.h"
 
 #include <string.h>
 

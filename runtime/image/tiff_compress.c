@@ -1,8 +1,8 @@
 /* libtiff compresses each strip as a one-strip image in memory, of which only the data is kept. */
 #include "image/tiff_compress.h"
 
+#include "base/first_error.h"
 #include "base/threads.h"
-#include "image/first_error.h"
 #include "image/tiff_handle.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Decoding a page's strips or tiles on several threads. A libtiff handle is for one thread, so each
  * opens the page for itself and takes blocks until none are left. */
+#include "base/first_error.h"
 #include "base/threads.h"
-#include "image/first_error.h"
 #include "image/tiff_inflate.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 #include "image/tiff_handle.h"
 
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "image/bytes.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  */
 #include "image/tiff_pixels.h"
 
-#include "image/bytes.h"
+#include "base/bytes.h"
 
 #include <math.h>
 #include <stdlib.h>

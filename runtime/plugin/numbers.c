@@ -1,5 +1,6 @@
 #include "plugin/numbers.h"
 
+#include "base/bytes.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "image/image.h"
@@ -160,15 +161,6 @@ jitsvc_status floats_parse(arena *memory, const char *name, const char *text, pl
         status = narrow(read.items[i], name, at, &out->items[i], err);
     free(read.items);
     return status;
-}
-
-static double half_value(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                  : exponent     ? ldexp(fraction + 1024, exponent - 25)
-                                 : ldexp(fraction, -24);
-    return bits >> 15 ? -size : size;
 }
 
 static double sample_value(dtype type, const void *samples, size_t i)

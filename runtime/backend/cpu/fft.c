@@ -1,6 +1,7 @@
 #include "backend/cpu/fft.h"
 
 #include "backend/common.h"
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "base/threads.h"
 
@@ -159,7 +160,7 @@ static void transform_group(const axis_job *job, int64_t group, point *lines, po
 static void transform_task(void *user, size_t task)
 {
     axis_job *job = user;
-    size_t line_count = job->stride < ADJACENT_LINES ? job->stride : ADJACENT_LINES;
+    size_t line_count = smaller(job->stride, ADJACENT_LINES);
     size_t line_points = line_count * job->plan->length;
     point *lines = calloc(line_points + 2 * (size_t)job->plan->padded, sizeof *lines);
     if (!lines) {
@@ -187,11 +188,10 @@ static jitsvc_status transform_axis(cpu_fft_cache *cache, const fft_desc *fft, i
                     .inverse = fft->inverse,
                     .stride = fft_extent(fft, axis + 1, fft->rank),
                     .groups_per_task = TASK_POINTS / length + 1};
-    job.groups_across = (job.stride + ADJACENT_LINES - 1) / ADJACENT_LINES;
+    job.groups_across = divide_up(job.stride, ADJACENT_LINES);
     job.group_count = fft_extent(fft, 0, axis) * job.groups_across;
     if (job.plan)
-        parallel_for((job.group_count + job.groups_per_task - 1) / job.groups_per_task,
-                     transform_task, &job);
+        parallel_for(divide_up(job.group_count, job.groups_per_task), transform_task, &job);
     if (!job.plan || job.out_of_memory)
         return error_set(err, JITSVC_ERR_MEMORY, "no memory for an FFT over %" PRId64 " points",
                          length);

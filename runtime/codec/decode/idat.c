@@ -81,7 +81,7 @@ bool idat_read(idat_reader *r, void *to, size_t bytes)
 {
     char *at = to;
     while (bytes > 0 && !r->ended) {
-        size_t step = bytes < r->chunk_left ? bytes : r->chunk_left;
+        size_t step = smaller(bytes, r->chunk_left);
         if (!take(r, at, step))
             return false;
         r->crc = libdeflate_crc32(r->crc, at, step);

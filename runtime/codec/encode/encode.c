@@ -57,7 +57,7 @@ static void cut_into_segments(page_encoding *page, const buffer *from, bool png)
     page->segment_count = job->height / job->strip_rows * job->strip_segments +
                           divide_up(job->height % job->strip_rows * stride, SEGMENT_BYTES);
     size_t limit = page->cl->codec->round_segments;
-    page->round_segments = page->segment_count < limit ? page->segment_count : limit;
+    page->round_segments = smaller(page->segment_count, limit);
     page->direct = page->round_segments <= DIRECT_SEGMENTS;
 }
 
@@ -142,7 +142,7 @@ static jitsvc_status store_rounds(page_encoding *page, image_writer *writer, jit
     for (uint64_t first = 0; first < page->segment_count && status == JITSVC_OK;
          first += page->round_segments) {
         uint64_t left = page->segment_count - first;
-        size_t count = left < page->round_segments ? left : page->round_segments;
+        size_t count = smaller(left, page->round_segments);
         status = run_round(page, first, 1, count, true, err);
         if (status == JITSVC_OK)
             status = store_round(page, count, writer, err);

@@ -1,6 +1,6 @@
 /* The first failure among the bodies of a parallel loop. */
-#ifndef IMAGE_FIRST_ERROR_H
-#define IMAGE_FIRST_ERROR_H
+#ifndef BASE_FIRST_ERROR_H
+#define BASE_FIRST_ERROR_H
 
 #include "base/error.h"
 

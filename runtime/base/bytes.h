@@ -1,6 +1,6 @@
-/* Numbers as files store them. */
-#ifndef IMAGE_BYTES_H
-#define IMAGE_BYTES_H
+/* Numbers as files store them, and arithmetic on sizes. */
+#ifndef BASE_BYTES_H
+#define BASE_BYTES_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -43,5 +43,8 @@ static inline uint64_t smaller(uint64_t a, uint64_t b)
 
 /* Reverses the byte order of `count` numbers of `width` bytes, in place. */
 void bytes_swap(void *numbers, size_t count, size_t width);
+
+/* The value of an IEEE 754 number of 16 bits, which a float holds exactly. */
+float half_value(uint16_t bits);
 
 #endif

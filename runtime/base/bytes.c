@@ -1,5 +1,6 @@
-#include "image/bytes.h"
+#include "base/bytes.h"
 
+#include <math.h>
 #include <string.h>
 
 /* GCC's -O2 vectorises only loops whose length it knows, hence the groups. */
@@ -32,4 +33,13 @@ void bytes_swap(void *numbers, size_t count, size_t width)
         for (; count > 0; count--, at += width)
             bytes_put(at, width, true, bytes_get(at, width, false));
     }
+}
+
+float half_value(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = exponent == 31  ? (fraction ? NAN : INFINITY)
+                 : exponent == 0 ? ldexpf(fraction, -24)
+                                 : ldexpf(fraction + 1024, exponent - 25);
+    return bits >> 15 ? -size : size;
 }
