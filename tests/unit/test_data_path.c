@@ -18,7 +18,7 @@ static uint8_t *noise(size_t bytes)
     uint64_t seed = bytes;
     uint8_t *samples = mem_alloc(bytes + sizeof(uint32_t));
     for (size_t i = 0; i < bytes; i += sizeof(uint32_t)) {
-        uint32_t word = picture_random(&seed, ~0u);
+        uint32_t word = seeded_random(&seed, ~0u);
         memcpy(samples + i, &word, sizeof word);
     }
     return samples;

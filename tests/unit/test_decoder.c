@@ -133,15 +133,15 @@ static void small_edge_cases_are_read_exactly(void **state)
 static png_case random_case(uint64_t dice)
 {
     png_case c = {.content = dice % CONTENT_COUNT};
-    c.type = picture_random(&dice, 2) ? DT_U8 : DT_U16;
-    c.channels = 1 + picture_random(&dice, 4);
-    c.width = 1 + picture_random(&dice, 4u << picture_random(&dice, 10));
-    c.height = 1 + picture_random(&dice, 1 + 20000 / (c.width + 32));
-    c.filters = PNG_FILTER_NONE * picture_random(&dice, 32);
-    c.strategy = picture_random(&dice, Z_FIXED + 1);
-    c.memory_level = 3 + picture_random(&dice, 7);
-    c.chunk_bytes = 64 << picture_random(&dice, 12);
-    c.flush_rows = picture_random(&dice, 3) ? 0 : 1 + picture_random(&dice, 50);
+    c.type = seeded_random(&dice, 2) ? DT_U8 : DT_U16;
+    c.channels = 1 + seeded_random(&dice, 4);
+    c.width = 1 + seeded_random(&dice, 4u << seeded_random(&dice, 10));
+    c.height = 1 + seeded_random(&dice, 1 + 20000 / (c.width + 32));
+    c.filters = PNG_FILTER_NONE * seeded_random(&dice, 32);
+    c.strategy = seeded_random(&dice, Z_FIXED + 1);
+    c.memory_level = 3 + seeded_random(&dice, 7);
+    c.chunk_bytes = 64 << seeded_random(&dice, 12);
+    c.flush_rows = seeded_random(&dice, 3) ? 0 : 1 + seeded_random(&dice, 50);
     return c;
 }
 
@@ -193,14 +193,14 @@ static void small_files_of_our_own_are_read_exactly(void **state)
 static void damage(strbuf *file, bool reseal, uint64_t *seed)
 {
     uint8_t *type = memmem(file->data, file->size, "IDAT", 4), *data = type + 4;
-    uint32_t bytes = (uint32_t)bytes_get(type - 4, 4, true), kind = picture_random(seed, 4);
+    uint32_t bytes = (uint32_t)bytes_get(type - 4, 4, true), kind = seeded_random(seed, 4);
     /* In a header, in the Adler-32, or anywhere; or from anywhere to the end. */
-    uint32_t at = kind == 0   ? picture_random(seed, smaller(bytes, 60))
-                  : kind == 1 ? bytes - 1 - picture_random(seed, 4)
-                              : picture_random(seed, bytes - 8);
-    data[at] ^= 1 << picture_random(seed, 8);
+    uint32_t at = kind == 0   ? seeded_random(seed, smaller(bytes, 60))
+                  : kind == 1 ? bytes - 1 - seeded_random(seed, 4)
+                              : seeded_random(seed, bytes - 8);
+    data[at] ^= 1 << seeded_random(seed, 8);
     for (at++; kind == 3 && at < bytes; at++)
-        data[at] = (uint8_t)picture_random(seed, 256);
+        data[at] = (uint8_t)seeded_random(seed, 256);
     if (reseal)
         bytes_put(data + bytes, 4, true, crc32(0, type, 4 + bytes));
 }

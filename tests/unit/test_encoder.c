@@ -142,11 +142,11 @@ static void round_trip_at_random(void **state, uint64_t first_seed, uint64_t end
     codec_rig rig = open_forced(state);
     for (uint64_t seed = first_seed; seed < end_seed; seed++) {
         uint64_t dice = seed;
-        picture p = {.content = seed % CONTENT_COUNT, .channels = 1 + picture_random(&dice, 4)};
-        p.format = picture_random(&dice, 3) ? FORMAT_PNG : FORMAT_TIFF;
-        p.type = picture_random(&dice, 2) ? DT_U8 : DT_U16;
-        p.width = 1 + picture_random(&dice, 1u << picture_random(&dice, 14));
-        p.height = 1 + picture_random(&dice, 1 + 40000 / p.width);
+        picture p = {.content = seed % CONTENT_COUNT, .channels = 1 + seeded_random(&dice, 4)};
+        p.format = seeded_random(&dice, 3) ? FORMAT_PNG : FORMAT_TIFF;
+        p.type = seeded_random(&dice, 2) ? DT_U8 : DT_U16;
+        p.width = 1 + seeded_random(&dice, 1u << seeded_random(&dice, 14));
+        p.height = 1 + seeded_random(&dice, 1 + 40000 / p.width);
         round_trip(&rig, p, seed);
     }
     rig_close(&rig);

@@ -1,6 +1,7 @@
 /* The readers and writers through image.h. What other programs make of the files, and what is made
  * of theirs, is tested end to end. */
 #include "support/check.h"
+#include "support/seeded.h"
 
 #include "base/file.h"
 #include "base/threads.h"
@@ -14,18 +15,12 @@
 
 static jitsvc_error err;
 
-static uint32_t next_random(uint64_t *state)
-{
-    *state = *state * 6364136223846793005u + 1442695040888963407u;
-    return (uint32_t)(*state >> 33);
-}
-
 /* Noise, with runs so that it compresses a little. */
 static uint8_t *make_samples(const layout *l, uint64_t seed)
 {
     uint8_t *samples = mem_alloc(layout_bytes(l) + 1);
     for (size_t i = 0; i < layout_bytes(l); i++)
-        samples[i] = i / 64 % 3 ? (uint8_t)next_random(&seed) : 7;
+        samples[i] = i / 64 % 3 ? (uint8_t)seeded_random(&seed, 256) : 7;
     return samples;
 }
 
@@ -338,11 +333,11 @@ static void damage_at_random(strbuf *file, const layout *l, const void *samples,
     uint64_t seed = file->size;
     for (int round = 0; round < 300; round++) {
         /* Headers lie at one end or the other, and get most of the damage. */
-        const size_t reach = round % 3 ? 200 : file->size, distance = next_random(&seed) % reach;
+        const size_t reach = round % 3 ? 200 : file->size, distance = seeded_random(&seed, reach);
         const size_t at = round % 2 ? distance : file->size - 1 - distance;
         const char before = file->data[at];
         const bool in_pixels = at >= 16 && at < file->size - 300;
-        file->data[at] = (char)next_random(&seed);
+        file->data[at] = (char)seeded_random(&seed, 256);
         loads(file, file->size, l, checksummed && in_pixels ? samples : NULL);
         file->data[at] = before;
         if (round % 4 == 0 && at < file->size - 8) /* the very end may be padding or a marker */

@@ -1,5 +1,6 @@
 /* The fast PNG writer and reader, against libpng. */
 #include "support/check.h"
+#include "support/seeded.h"
 
 #include "base/memory.h"
 #include "base/strbuf.h"
@@ -20,8 +21,7 @@ static uint64_t random_state;
 
 static uint32_t random_below(uint32_t limit)
 {
-    random_state = random_state * 6364136223846793005u + 1442695040888963407u;
-    return (random_state >> 32) * limit >> 32;
+    return seeded_random(&random_state, limit);
 }
 
 static int seed(void **state)

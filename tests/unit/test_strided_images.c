@@ -95,7 +95,7 @@ static void gaps_and_odd_addresses_change_nothing(void **state)
     assert_ok(lane_alloc(w.lane, AREA_BYTES, (void **)&w.out, &err), err);
     uint64_t seed = 1;
     for (int i = 0; i < HEIGHT * ROW_BYTES; i++)
-        w.pixels[i / ROW_BYTES][i % ROW_BYTES] = (unsigned char)picture_random(&seed, 256);
+        w.pixels[i / ROW_BYTES][i % ROW_BYTES] = (unsigned char)seeded_random(&seed, 256);
 
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         plan *p;

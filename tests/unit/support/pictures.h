@@ -2,12 +2,12 @@
 #ifndef TESTS_PICTURES_H
 #define TESTS_PICTURES_H
 
+#include "seeded.h"
+
 #include "base/layout.h"
 
 typedef enum { NOISE, CONSTANT, SMOOTH, PATCHES, REPEATS, SKEWED, CONTENT_COUNT } content;
 
-/* The same everywhere. */
-uint32_t picture_random(uint64_t *state, uint32_t below);
 /* The caller frees the samples. */
 uint8_t *picture_paint(const layout *l, content kind, uint64_t *seed);
 
