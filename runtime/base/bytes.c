@@ -35,11 +35,19 @@ void bytes_swap(void *numbers, size_t count, size_t width)
     }
 }
 
+float short_float(uint32_t raw, int exponent_bits, int fraction_bits)
+{
+    const int top = (1 << exponent_bits) - 1, exponent = (int)(raw >> fraction_bits) & top;
+    const uint32_t fraction = raw & ((1u << fraction_bits) - 1);
+    const uint32_t whole = exponent ? 1u << fraction_bits : 0;
+    float size =
+        ldexpf((float)(whole | fraction), (exponent ? exponent : 1) - top / 2 - fraction_bits);
+    if (exponent == top)
+        size = fraction ? NAN : INFINITY;
+    return raw >> (exponent_bits + fraction_bits) ? -size : size;
+}
+
 float half_value(uint16_t bits)
 {
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                 : exponent == 0 ? ldexpf(fraction, -24)
-                                 : ldexpf(fraction + 1024, exponent - 25);
-    return bits >> 15 ? -size : size;
+    return short_float(bits, 5, 10);
 }

@@ -44,7 +44,8 @@ static inline uint64_t smaller(uint64_t a, uint64_t b)
 /* Reverses the byte order of `count` numbers of `width` bytes, in place. */
 void bytes_swap(void *numbers, size_t count, size_t width);
 
-/* The value of an IEEE 754 number of 16 bits, which a float holds exactly. */
+/* A sign, an exponent and a fraction, as in IEEE 754: half floats, and Photoshop's of 24 bits. */
+float short_float(uint32_t raw, int exponent_bits, int fraction_bits);
 float half_value(uint16_t bits);
 
 #endif

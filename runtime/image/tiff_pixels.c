@@ -46,19 +46,6 @@ static inline uint64_t sample_bits(const uint8_t *row, size_t index, int bits)
     return covering >> (8 * span - first % 8 - bits) & ((UINT64_C(1) << bits) - 1);
 }
 
-/* A sign, an exponent and a fraction, as in IEEE 754: half floats, and Photoshop's of 24 bits. */
-static float short_float(uint32_t raw, int exponent_bits, int fraction_bits)
-{
-    const int top = (1 << exponent_bits) - 1, exponent = (int)(raw >> fraction_bits) & top;
-    const uint32_t fraction = raw & ((1u << fraction_bits) - 1);
-    const uint32_t whole = exponent ? 1u << fraction_bits : 0;
-    float size =
-        ldexpf((float)(whole | fraction), (exponent ? exponent : 1) - top / 2 - fraction_bits);
-    if (exponent == top)
-        size = fraction ? NAN : INFINITY;
-    return raw >> (exponent_bits + fraction_bits) ? -size : size;
-}
-
 static float float_of(uint64_t raw, int bits)
 {
     if (bits == 64)
@@ -73,7 +60,7 @@ static float float_of(uint64_t raw, int bits)
                    float value;
                }){(uint32_t)raw})
             .value;
-    return bits == 16 ? short_float((uint32_t)raw, 5, 10) : short_float((uint32_t)raw, 7, 16);
+    return bits == 16 ? half_value((uint16_t)raw) : short_float((uint32_t)raw, 7, 16);
 }
 
 static void unpack(const tiff_pixels *p, const uint8_t *row, size_t first, size_t step,
