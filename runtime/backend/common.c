@@ -1,12 +1,6 @@
 #include "backend/common.h"
 
-#include "base/file.h"
-#include "base/memory.h"
-
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 enum { BLOCK_MAX_DEPTH = 64 };
 
@@ -71,43 +65,4 @@ int64_t fft_points(const fft_desc *fft)
     for (int i = 0; i < fft->rank; i++)
         product *= fft->axes >> i & 1 ? fft->shape[i] : 1;
     return product;
-}
-
-char *program_find(const char *name)
-{
-    const char *search = getenv("PATH");
-    char *folders = mem_string(search ? search : "/usr/local/bin:/usr/bin:/bin"), *found = NULL;
-    for (char *rest = folders, *folder; !found && (folder = strsep(&rest, ":"));) {
-        /* A relative entry would let the working folder supply the program. */
-        char *path = *folder == '/' ? path_join(folder, name) : NULL;
-        if (path && file_exists(path) && access(path, X_OK) == 0)
-            found = path;
-        else
-            free(path);
-    }
-    free(folders);
-    return found;
-}
-
-bool word_listed(const char *list, const char *word, size_t length)
-{
-    if (length == 0 || memchr(word, ' ', length))
-        return false;
-    const char *end = list + strlen(list);
-    for (const char *at = list; (at = memmem(at, end - at, word, length)); at++)
-        if (at[-1] == ' ' && at[length] == ' ')
-            return true;
-    return false;
-}
-
-void word_list_add(word_list *list, const char *word)
-{
-    *PUSH(list->memory, list->items, list->count) = word;
-}
-
-void word_list_split(word_list *list, const char *words)
-{
-    for (char *rest = arena_string(list->memory, words), *word; (word = strsep(&rest, " "));)
-        if (*word)
-            word_list_add(list, word);
 }

@@ -3,7 +3,7 @@
 #define BACKEND_COMMON_H
 
 #include "backend/toolchain.h"
-#include "base/memory.h"
+#include "backend/words.h"
 
 enum { ALLOC_ALIGN_BYTES = 256, ALLOC_SLACK_BYTES = 64, LAUNCH_MAX_ARGS_BYTES = 32764 };
 
@@ -25,23 +25,7 @@ int64_t fft_extent(const fft_desc *fft, int first, int end);
 /* How many elements go into one transform. */
 int64_t fft_points(const fft_desc *fft);
 
-/* The first folder of PATH that holds this program, joined with it; or NULL. The caller frees it.
- */
-char *program_find(const char *name);
-
-/* Options, paths and the like. The texts that are added must last as long as the list. */
-typedef struct {
-    arena *memory;
-    const char **items;
-    size_t count;
-} word_list;
-
-void word_list_add(word_list *list, const char *word);
-void word_list_split(word_list *list, const char *words); /* separated by spaces; it copies them */
-
-/* Each list is names with a space before and after every one. */
-bool word_listed(const char *list, const char *word, size_t length);
-extern const char builtin_names[];
+extern const char builtin_names[]; /* for word_listed() */
 
 /* All that a unit can include: the embedded files, its own headers, and an empty file for each
  * header that it names and the prelude stands in for. */

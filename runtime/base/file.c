@@ -221,3 +221,19 @@ void staged_abort(staged_file *file)
     unlink(file->temporary_path);
     staged_forget(file);
 }
+
+char *program_find(const char *name)
+{
+    const char *search = getenv("PATH");
+    char *folders = mem_string(search ? search : "/usr/local/bin:/usr/bin:/bin"), *found = NULL;
+    for (char *rest = folders, *folder; !found && (folder = strsep(&rest, ":"));) {
+        /* A relative entry would let the working folder supply the program. */
+        char *path = *folder == '/' ? path_join(folder, name) : NULL;
+        if (path && file_exists(path) && access(path, X_OK) == 0)
+            found = path;
+        else
+            free(path);
+    }
+    free(folders);
+    return found;
+}

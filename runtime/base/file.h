@@ -29,6 +29,9 @@ char *path_dir(const char *path);
 const char *path_name(const char *path);
 const char *path_extension(const char *path); /* with its dot, or "" */
 
+/* Where PATH first has this program, for the caller to free; or NULL. */
+char *program_find(const char *name);
+
 /* A file that appears under its name whole or not at all. */
 typedef struct {
     int fd; /* open for reading and writing */
