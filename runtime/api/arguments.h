@@ -2,7 +2,7 @@
 #ifndef API_ARGUMENTS_H
 #define API_ARGUMENTS_H
 
-#include "base/memory.h"
+#include "base/text.h"
 
 /* Copies a struct that starts with its size. One from a later release is taken if it leaves what is
  * new at zero. NULL counts as all zero. */
@@ -14,11 +14,6 @@ jitsvc_status api_null_argument(const char *function, jitsvc_error *err);
 
 /* The runtime's own functions may write to an error and then recover, so they get a private one. */
 jitsvc_status api_answer(jitsvc_status status, const jitsvc_error *cause, jitsvc_error *err);
-
-typedef struct {
-    const char **items;
-    size_t count;
-} text_list;
 
 /* `texts` ends with NULL, or is NULL. */
 text_list text_list_copy(arena *memory, const char *const *texts);

@@ -72,9 +72,9 @@ void ini_add_value(strbuf *out, const char *value, bool in_list)
     strbuf_puts(out, quoted ? "\"" : "");
 }
 
-ini_list ini_split(arena *memory, const char *text)
+text_list ini_split(arena *memory, const char *text)
 {
-    ini_list list = {0};
+    text_list list = {0};
     const char *at = text_skip_space(text);
     for (bool more = *at != '\0'; more; at++) {
         const char *start = text_skip_space(at), *after = ini_after_quotes(start);

@@ -52,13 +52,8 @@ jitsvc_status ini_choice(const ini_entry *entry, const char *const *choices, int
 jitsvc_status ini_bool(const ini_entry *entry, bool *out, jitsvc_error *err);
 jitsvc_status ini_integer(const ini_entry *entry, int min, int max, int *out, jitsvc_error *err);
 
-typedef struct {
-    const char **items;
-    size_t count;
-} ini_list;
-
 /* Cuts at the commas outside brackets and quotes; items lose their spaces and quotes. */
-ini_list ini_split(arena *memory, const char *text);
+text_list ini_split(arena *memory, const char *text);
 
 /* What follows the quoted run that starts `text`, or NULL if there is none. In one, a doubled
  * quote stands for itself. */

@@ -9,6 +9,11 @@
 
 enum { TEXT_MAX_BYTES = 256 << 20 };
 
+typedef struct {
+    const char **items;
+    size_t count;
+} text_list;
+
 /* Replaces `out` with the file as UTF-8, with LF line ends and no BOM. It may be in UTF-8, UTF-16
  * or Windows-1252. One that holds a NUL is JITSVC_ERR_FORMAT. */
 jitsvc_status text_read(const char *path, strbuf *out, jitsvc_error *err);

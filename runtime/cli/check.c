@@ -58,7 +58,7 @@ static jitsvc_status add_target(checker *c, backend_kind kind, int arch, bool ne
 /* The back ends that -d names; 0 for auto. */
 static jitsvc_status named_backends(checker *c, unsigned *out, jitsvc_error *err)
 {
-    ini_list names = ini_split(&c->memory, c->options->device ? c->options->device : "");
+    text_list names = ini_split(&c->memory, c->options->device ? c->options->device : "");
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < names.count && status == JITSVC_OK; i++) {
         const char *name = names.items[i];

@@ -7,7 +7,7 @@
 
 typedef jitsvc_status (*pipeline_change)(pipeline *, const char *, jitsvc_error *);
 
-static jitsvc_status apply_each(pipeline *p, pipeline_change change, cli_list texts,
+static jitsvc_status apply_each(pipeline *p, pipeline_change change, text_list texts,
                                 jitsvc_error *err)
 {
     jitsvc_status status = JITSVC_OK;
@@ -38,7 +38,7 @@ static jitsvc_status apply_options(const cli_options *options, pipeline *p, jits
 jitsvc_status cli_open_plugins(const cli_options *options, const pipeline *p, registry **out,
                                jitsvc_error *err)
 {
-    cli_list dirs = {0};
+    text_list dirs = {0};
     for (size_t i = 0; i < options->plugin_dirs.count; i++)
         *PUSH(NULL, dirs.items, dirs.count) = options->plugin_dirs.items[i];
     for (size_t i = 0; p && i < pipeline_get_paths(p)->plugin_dir_count; i++)

@@ -60,7 +60,7 @@ static jitsvc_status add_arch(cli_options *o, const char *name, jitsvc_error *er
     return JITSVC_OK;
 }
 
-static void append(cli_options *o, cli_list *list, const char *text)
+static void append(cli_options *o, text_list *list, const char *text)
 {
     *PUSH(&o->memory, list->items, list->count) = text;
 }
@@ -68,7 +68,7 @@ static void append(cli_options *o, cli_list *list, const char *text)
 static jitsvc_status read_words(cli_options *o, const option_usage *option, const char *value,
                                 void *field, jitsvc_error *err)
 {
-    ini_list words = ini_split(&o->memory, value);
+    text_list words = ini_split(&o->memory, value);
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < words.count && status == JITSVC_OK; i++)
         if (option->kind == VALUE_ARCHS)

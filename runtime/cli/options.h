@@ -2,6 +2,7 @@
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
+#include "base/text.h"
 #include "engine/engine.h"
 #include "plan/pipeline.h"
 
@@ -25,11 +26,6 @@ typedef enum {
     VERB_COUNT
 } cli_verb;
 
-typedef struct {
-    const char **items;
-    size_t count;
-} cli_list;
-
 /* What was not given is NULL, false or 0, unless it says otherwise. */
 typedef struct {
     arena memory;
@@ -43,9 +39,9 @@ typedef struct {
 
     const char *pipeline_file; /* the first argument, if it is named *.ini */
     const char *bundle_file;   /* the first argument, if it is named *.jsb */
-    cli_list arguments;        /* the others: inputs, files to merge, or a name */
+    text_list arguments;       /* the others: inputs, files to merge, or a name */
 
-    cli_list plugin_dirs, steps, settings, constants;
+    text_list plugin_dirs, steps, settings, constants;
     const char *output, *root, *device;
     dtype type;
     int page; /* -1 if not given; pipeline_get_paths() of a job has it too */
@@ -62,7 +58,7 @@ typedef struct {
     const char *kind;
     int *archs; /* 80 for sm_80; each once */
     size_t arch_count;
-    cli_list formats; /* split at commas, otherwise as typed */
+    text_list formats; /* split at commas, otherwise as typed */
 } cli_options;
 
 /* The caller calls cli_options_free() whatever the result. */

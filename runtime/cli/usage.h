@@ -14,8 +14,8 @@ typedef enum {
     VALUE_NONE,  /* bool */
     VALUE_TEXT,  /* const char *; the last one given wins */
     VALUE_ONCE,  /* const char *; a second is an error, since a file would go unread or unwritten */
-    VALUE_EACH,  /* cli_list; repeatable */
-    VALUE_WORDS, /* cli_list; repeatable, and split at commas */
+    VALUE_EACH,  /* text_list; repeatable */
+    VALUE_WORDS, /* text_list; repeatable, and split at commas */
     VALUE_INDEX, /* int from 0 */
     VALUE_COUNT, /* int from 1 */
     VALUE_AMOUNT,  /* uint64_t from 1, with an optional K, M, G or T */

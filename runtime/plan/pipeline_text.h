@@ -20,7 +20,7 @@ extern const char *const pipeline_part_names[]; /* by part_type, then NULL */
 /* A key with its value, ${NAME} applied. */
 typedef struct {
     ini_entry entry;
-    ini_list items; /* of a key that lists paths */
+    text_list items; /* of a key that lists paths */
     bool from_option;
 } setting;
 

@@ -73,7 +73,7 @@ static jitsvc_status add_column(planner *b, const char *text, place at)
 static jitsvc_status add_table(planner *b, const part *section)
 {
     const ini_entry *columns = part_entry(section, "columns");
-    ini_list list = ini_split(b->memory, columns ? columns->value : "");
+    text_list list = ini_split(b->memory, columns ? columns->value : "");
     jitsvc_status status = read_file_key(b, section, &b->made->table_file, NULL);
     if (status == JITSVC_OK && (!b->made->table_file || !columns || list.count == 0))
         return error_at(b->err, JITSVC_ERR_SYNTAX, section->at, "[table] needs a value for '%s'",

@@ -86,7 +86,7 @@ jitsvc_status manifest_backends(manifest_reader *r, const ini_section *section, 
     *out = entry ? 0 : RUNS_ON_BOTH;
     if (!entry)
         return JITSVC_OK;
-    ini_list names = ini_split(r->memory, entry->value);
+    text_list names = ini_split(r->memory, entry->value);
     jitsvc_status status = ini_require(section, "backends", &entry, r->err);
     for (size_t i = 0; i < names.count && status == JITSVC_OK; i++) {
         int which = 0;
@@ -197,7 +197,7 @@ static jitsvc_status read_names(manifest_reader *r, const char *key, name_check 
     const ini_entry *entry = ini_find(r->head, key);
     if (!entry)
         return JITSVC_OK;
-    ini_list list = ini_split(r->memory, entry->value);
+    text_list list = ini_split(r->memory, entry->value);
     if (list.count > INI_MAX_KEYS)
         return error_at(r->err, JITSVC_ERR_LIMIT, entry->at,
                         "%s has more than the limit of %d names", key, INI_MAX_KEYS);

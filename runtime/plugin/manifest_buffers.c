@@ -141,7 +141,7 @@ static bool is_declared(const manifest_reader *r, const char *name)
 /* A new name in an input's shape is a dimension; anything else there is a size it must have. */
 static void declare_dimensions(manifest_reader *r, const ini_section *input)
 {
-    ini_list names = ini_split(r->memory, ini_value(input, "shape", ""));
+    text_list names = ini_split(r->memory, ini_value(input, "shape", ""));
     for (size_t i = 0; i < names.count && i < LAYOUT_MAX_RANK; i++)
         if (text_is_identifier(names.items[i]) && !is_declared(r, names.items[i]))
             *PUSH(r->memory, r->rules->dimensions, r->rules->dimension_count) = names.items[i];

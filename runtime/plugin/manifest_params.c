@@ -66,7 +66,7 @@ static jitsvc_status read_choices(manifest_reader *r, const ini_section *section
     jitsvc_status status = ini_require(section, "choices", &entry, r->err);
     if (status != JITSVC_OK)
         return status;
-    ini_list list = ini_split(r->memory, entry->value);
+    text_list list = ini_split(r->memory, entry->value);
     if (list.count == 0 || list.count > MAX_CHOICES)
         return error_at(r->err, JITSVC_ERR_LIMIT, entry->at, "%zu choices, expected 1..%d",
                         list.count, MAX_CHOICES);

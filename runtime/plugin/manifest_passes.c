@@ -73,7 +73,7 @@ static jitsvc_status read_args(manifest_reader *r, const ini_section *section, p
     if (!entry)
         return JITSVC_OK; /* a kernel may take none; its signature is checked either way */
     jitsvc_status status = JITSVC_OK;
-    ini_list list = ini_split(r->memory, entry->value);
+    text_list list = ini_split(r->memory, entry->value);
     if (list.count > MAX_ARGS)
         return error_at(r->err, JITSVC_ERR_LIMIT, entry->at, "more than the limit of %d arguments",
                         MAX_ARGS);
@@ -133,7 +133,7 @@ static jitsvc_status read_axes(manifest_reader *r, const ini_entry *entry, pass_
 {
     const buffer_spec *from = &r->made->buffers[pass->args[0].index];
     int rank = from->any_shape ? LAYOUT_MAX_RANK : (int)from->rank;
-    ini_list list = ini_split(r->memory, entry->value);
+    text_list list = ini_split(r->memory, entry->value);
     if (list.count == 0 || list.count > (size_t)rank)
         return error_at(r->err, JITSVC_ERR_RANGE, entry->at, "%zu axes, expected 1..%d", list.count,
                         rank);
@@ -176,7 +176,7 @@ static jitsvc_status read_fft(manifest_reader *r, const ini_section *section, pa
 static jitsvc_status read_swap(manifest_reader *r, const ini_entry *entry, pass_spec *pass)
 {
     const plugin *p = r->made;
-    ini_list names = ini_split(r->memory, entry->value);
+    text_list names = ini_split(r->memory, entry->value);
     pass->swaps = names.count == 2;
     for (size_t i = 0; pass->swaps && i < 2; i++) {
         pass->swap[i] = find_buffer(p, names.items[i], text_same);

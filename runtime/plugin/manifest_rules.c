@@ -108,7 +108,7 @@ jitsvc_status manifest_exprs(manifest_reader *r, const ini_entry *entry, size_t 
 {
     if (!entry)
         return JITSVC_OK;
-    ini_list list = ini_split(r->memory, entry->value);
+    text_list list = ini_split(r->memory, entry->value);
     if (list.count < least || list.count > most) {
         const char *wanted = least == most ? arena_format(r->memory, "%zu", most)
                                            : arena_format(r->memory, "%zu to %zu", least, most);

@@ -206,7 +206,7 @@ static void any_value_survives_being_written(void **state)
         jitsvc_error err;
         assert_ok(read_ini(text.data, &file, &err), err);
         assert_string_equal(file.sections[0].entries[0].value, value);
-        ini_list list = ini_split(&memory, file.sections[0].entries[1].written);
+        text_list list = ini_split(&memory, file.sections[0].entries[1].written);
         assert_int_equal(list.count, 3);
         assert_string_equal(list.items[1], value);
         strbuf_free(&text);

@@ -85,8 +85,8 @@ static const char *declared_name(const char *at, size_t *length)
 static bool is_supplied(const char *name, size_t length, bool external, bool defined)
 {
     static const char library[] = " vprintf malloc free ";
-    if (text_starts_with(name, "_Z") &&
-        !external) { /* "_Z", a length, a name, and its parameters */
+    /* "_Z", a length, a name, and its parameters */
+    if (text_starts_with(name, "_Z") && !external) {
         char *plain;
         size_t plain_length = strtoul(name + 2, &plain, 10);
         name = plain;
