@@ -8,12 +8,13 @@
 namespace jitsvc
 {
 
-__forceinline__ float4 pixel_at(const tile &t, int i)
+/* A loop whose long counter was narrowed to an int here would not vectorise. */
+__forceinline__ float4 pixel_at(const tile &t, long i)
 {
     return make_float4(t.x[i], t.y[i], t.z[i], t.w[i]);
 }
 
-__forceinline__ void set_pixel(tile &t, int i, float4 p)
+__forceinline__ void set_pixel(tile &t, long i, float4 p)
 {
     t.x[i] = p.x, t.y[i] = p.y, t.z[i] = p.z, t.w[i] = p.w;
 }
