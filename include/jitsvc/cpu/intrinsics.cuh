@@ -43,18 +43,30 @@ __forceinline__ Integer to_integer(Real x)
     return x != x ? nan : whole >= (Real)highest ? highest : inside;
 }
 
-/* Splits off the exponent, which leaves sqrt(1/2)..sqrt(2) to the series of atanh. */
+/* a * b + c, fused where that is an instruction. */
+__forceinline__ float quick_mad(float a, float b, float c)
+{
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+    return __builtin_fmaf(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Splits off the exponent, which leaves sqrt(1/2)..sqrt(2) to a fit of atanh. Special values only
+ * replace the exponent, so the long chain of arithmetic does not wait for them. */
 __forceinline__ float quick_log2(float x)
 {
-    bool tiny = x < 0x1p-126f;
-    int bits = __builtin_bit_cast(int, tiny ? x * 0x1p24f : x) & 0x7fffffff;
-    int exponent = (bits - 0x3f3504f3) >> 23;
-    float rest = __builtin_bit_cast(float, bits - (exponent << 23));
+    constexpr unsigned root_half = 0x3f3504f3, fraction = 0x7fffff;
+    int bits = __builtin_bit_cast(int, x);
+    unsigned denormal_bits = __builtin_bit_cast(unsigned, (float)bits) - (149 << 23);
+    int offset = (bits > (int)fraction ? bits : denormal_bits) - root_half;
+    float rest = __builtin_bit_cast(float, (offset & fraction) + root_half);
+    float exponent = x < INFINITY ? (float)(offset >> 23) : x;
+    exponent = x < 0 ? NAN : x == 0 ? -INFINITY : exponent;
     float t = (rest - 1) / (rest + 1), tt = t * t;
-    float series = 2.88539008f + tt * (0.961796694f + tt * (0.577078016f + tt * 0.412198583f));
-    float finite = (float)exponent - (tiny ? 24.0f : 0.0f) + t * series;
-    float special = x == 0 ? -INFINITY : x > 0 ? INFINITY : NAN;
-    return (x > 0) & (x < INFINITY) ? finite : special;
+    float fit = quick_mad(tt, quick_mad(tt, 0.598973954f, 0.961470807f), 2.88539129f);
+    return quick_mad(t, fit, exponent);
 }
 
 /* A fit of 2^f for f in -1/2..1/2, scaled. Below about 2^-126 the result is 0. */
@@ -63,8 +75,8 @@ __forceinline__ float quick_exp2(float x)
     x = x < -127 ? -127 : x;
     x = x > 128 ? 128 : x;
     float shifted = x + (0x1.8p23f + 127), f = x - (shifted - (0x1.8p23f + 127));
-    float high_terms = 0.0555089306f + f * (0.00967170722f + f * 0.00132186773f);
-    float fit = 1 + f * (0.693146856f + f * (0.240222379f + f * high_terms));
+    float fit = quick_mad(f, quick_mad(f, 0.00132186773f, 0.00967170722f), 0.0555089306f);
+    fit = quick_mad(f, quick_mad(f, quick_mad(f, fit, 0.240222379f), 0.693146856f), 1);
     return fit * __builtin_bit_cast(float, __builtin_bit_cast(unsigned, shifted) << 23);
 }
 

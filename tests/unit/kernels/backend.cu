@@ -178,6 +178,10 @@ KERNEL(check_intrinsics)
     EXPECT(fabsf(erfinvf(erff(f + 0.75f)) - 0.75f) < 1e-6f && CUDART_PI_F == (float)M_PI);
     EXPECT(fabsf(__powf(f + 0.3f, 2.4f) - 0.05560208f) < 2e-7f && __powf(f, 0.5f) == 0);
     EXPECT(__powf(f + 1, 2.2f) == 1 && isnan(__powf(f - 1, 2)) && isinf(__powf(1 / f, 2)));
+#if JITSVC_CPU
+    EXPECT(fabsf(__powf(f + 0x1.8p-140f, 0.25f) / 0x1p-35f - 1.1066819f) < 1e-5f);
+    EXPECT(isnan(__powf(f / f, 2)) && isinf(__powf(f, -2)) && __powf(1 / f, -0.001f) == 0);
+#endif
     cuComplex quotient = cuCdivf(make_cuComplex(f - 5, 10), make_cuComplex(3, 4));
     EXPECT(cuCabsf(cuCsubf(quotient, make_cuComplex(1, 2))) < 1e-6f);
     static_assert(alignof(float4) == 16 && alignof(uchar4) == 4 && sizeof(short3) == 6);
