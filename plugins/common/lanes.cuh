@@ -31,7 +31,7 @@ inline jitsvc_floats jitsvc_mad(float weight, jitsvc_floats v, jitsvc_floats sum
 #endif
 }
 
-/* For loops that only multiply and add. */
+/* For loops that only multiply, add and transpose. */
 #ifdef __AVX512F__
 typedef float jitsvc_widest_floats __attribute__((vector_size(64)));
 
@@ -45,6 +45,7 @@ inline jitsvc_widest_floats jitsvc_mad(float weight, jitsvc_widest_floats v,
 #else
 using jitsvc_widest_floats = jitsvc_floats;
 #endif
+constexpr int jitsvc_widest_count = sizeof(jitsvc_widest_floats) / sizeof(float);
 
 /* From a vector's boundary. `volatile` keeps the compiler from loading it again for every use. */
 inline jitsvc_widest_floats jitsvc_load_widest(const float *from)
@@ -78,22 +79,38 @@ inline jitsvc_floats jitsvc_each_lane(jitsvc_floats v, auto f)
     return jitsvc_load_lanes<jitsvc_floats>(lanes);
 }
 
-template <int... Index>
-inline jitsvc_floats jitsvc_shuffle(jitsvc_floats a, jitsvc_floats b)
+template <int... Index, class Vector>
+inline Vector jitsvc_shuffle(Vector a, Vector b)
 {
 #ifdef __clang__
     return __builtin_shufflevector(a, b, Index...);
 #else
-    return __builtin_shuffle(a, b, jitsvc_ints{Index...});
+    return __builtin_shuffle(a, b, decltype(a < b){Index...});
 #endif
 }
 
-/* Transposes 8 x 8 floats. Pitches count floats. */
-inline void jitsvc_transpose(const float *from, long from_pitch, float *to, long to_pitch)
+/* Transposes a square of floats whose side is the widest vector. Pitches count floats. */
+__forceinline__ void jitsvc_transpose(const float *from, long from_pitch, float *to, long to_pitch)
 {
+#ifdef __AVX512F__
+    /* Interleaving the upper rows with the lower moves one bit of the row into the column. */
+    jitsvc_widest_floats rows[5][16];
+    for (int i = 0; i < 16; i++)
+        rows[0][i] = jitsvc_load_widest(from + i * from_pitch);
+#pragma GCC unroll 32
+    for (int i = 0; i < 32; i++) {
+        auto a = rows[i / 8][i % 8], b = rows[i / 8][i % 8 + 8],
+             *pair = &rows[i / 8 + 1][i % 8 * 2];
+        pair[0] = jitsvc_shuffle<0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23>(a, b);
+        pair[1] =
+            jitsvc_shuffle<8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31>(a, b);
+    }
+    for (int i = 0; i < 16; i++)
+        jitsvc_store_lanes(to + i * to_pitch, rows[4][i]);
+#else
     jitsvc_floats a[8], b[8];
     for (int i = 0; i < 8; i++)
-        a[i] = jitsvc_load_lanes<jitsvc_floats>(from + i * from_pitch);
+        a[i] = jitsvc_load_widest(from + i * from_pitch);
     for (int i = 0; i < 8; i += 2) {
         b[i] = jitsvc_shuffle<0, 8, 1, 9, 4, 12, 5, 13>(a[i], a[i + 1]);
         b[i + 1] = jitsvc_shuffle<2, 10, 3, 11, 6, 14, 7, 15>(a[i], a[i + 1]);
@@ -109,6 +126,7 @@ inline void jitsvc_transpose(const float *from, long from_pitch, float *to, long
     }
     for (int i = 0; i < 8; i++)
         jitsvc_store_lanes(to + i * to_pitch, b[i]);
+#endif
 }
 #endif
 

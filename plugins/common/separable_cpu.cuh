@@ -9,11 +9,15 @@ constexpr int jitsvc_tile_rows = 16, jitsvc_chunk_columns = 128, jitsvc_held_row
 struct alignas(64) jitsvc_separable_memory {
     static constexpr int chunk_pitch = 4 * jitsvc_chunk_columns + 48;
     static constexpr int tile_pitch = 4 * jitsvc::tile_size + 16;
+    union output_row {
+        jitsvc::tile planes;
+        float samples[tile_pitch];
+    };
     float inputs[jitsvc_held_rows][chunk_pitch];
     float sums_down[jitsvc_tile_rows][chunk_pitch];
     float columns[4 * jitsvc_chunk_columns][jitsvc_tile_rows];
     float sums_across[4 * jitsvc::tile_size][jitsvc_tile_rows];
-    float outputs[jitsvc_lane_count][tile_pitch];
+    output_row outputs[jitsvc_widest_count];
     unsigned char levels[jitsvc_held_rows][chunk_pitch];
 };
 
@@ -30,7 +34,7 @@ __noinline__ void jitsvc_add_lines(const Source &src, jitsvc_bands bands, int ba
                                    int end, const Sample *lines, int length, float *sum_lines)
 {
     using vector = jitsvc_widest_floats;
-    constexpr int lanes = sizeof(vector) / sizeof(float);
+    constexpr int lanes = jitsvc_widest_count;
     jitsvc_taps all = bands.taps(band), taps = all.within(first, end);
     if (taps.count() <= 0)
         return;
@@ -61,11 +65,11 @@ __noinline__ void jitsvc_add_lines(const Source &src, jitsvc_bands bands, int ba
 }
 
 template <int Channels>
-void jitsvc_map_interleaved(float *samples, long count, const auto &map)
+void jitsvc_premultiply_line(float *line, long count)
 {
     using pixels = jitsvc::floats<Channels>;
-    for (long i = 0; i < count; i++)
-        pixels::encode(map(pixels::decode(samples + i * Channels), i), samples + i * Channels);
+    for (long i = 0; i < count * Channels; i += Channels)
+        pixels::encode(jitsvc_premultiply(pixels::decode(line + i)), line + i);
 }
 
 /* Copies `count` pixels from x, y, as floats with premultiplied alpha or else as stored. */
@@ -82,8 +86,7 @@ void jitsvc_hold_line(const Source &src, int x, int y, int count, Sample *line)
     } else {
         jitsvc::read_samples(src, x, y, count, line);
         if constexpr (Source::channels % 2 == 0)
-            jitsvc_map_interleaved<Source::channels>(
-                line, count, [](float4 p, long) { return jitsvc_premultiply(p); });
+            jitsvc_premultiply_line<Source::channels>(line, count);
     }
 }
 
@@ -92,7 +95,7 @@ template <class Source>
 void jitsvc_filter_down(const Source &src, jitsvc_bands down, int first, int end, int x, int count,
                         jitsvc_separable_memory &memory)
 {
-    constexpr int pitch = jitsvc_separable_memory::chunk_pitch, lanes = jitsvc_lane_count;
+    constexpr int pitch = jitsvc_separable_memory::chunk_pitch, lanes = jitsvc_widest_count;
     auto *lines = [&] {
         if constexpr (jitsvc_sums_levels<Source>)
             return memory.levels[0];
@@ -114,29 +117,59 @@ void jitsvc_filter_down(const Source &src, jitsvc_bands down, int first, int end
                              jitsvc_tile_rows);
 }
 
+/* Transposes a vector's worth of rows of memory.sums_across, from `row`, into memory.outputs: as
+ * `count` samples, or with several `Planes` as that many pixels, which costs no more. */
+template <int Planes>
+void jitsvc_turn_sums(jitsvc_separable_memory &memory, int row, int count)
+{
+    for (int at = 0; at < count; at += jitsvc_widest_count) {
+#pragma GCC unroll 1
+        for (int c = 0; c < Planes; c++) {
+            int plane = Planes == 2 ? 3 * c : c; /* alpha's is the last */
+            jitsvc_transpose(&memory.sums_across[at * Planes + c][row], Planes * jitsvc_tile_rows,
+                             &memory.outputs[0].samples[plane * jitsvc::tile_size + at],
+                             memory.tile_pitch);
+        }
+    }
+}
+
+/* Turns the sums of `count` pixels from x, y into what is to be stored. */
+template <class Source, class Combine>
+void jitsvc_finish_sums(const Source &src, int x, int y, int count, jitsvc::tile &t,
+                        const Combine &combine)
+{
+    using jitsvc::pixel_at;
+    auto sums = [](float4 p) { return jitsvc::settle<Source::channels>(p); };
+    if constexpr (Source::channels % 2 == 0)
+        jitsvc::run_tile(t, count, [=](float4 p) { return jitsvc_unpremultiply(sums(p)); });
+    if constexpr (!jitsvc::same<Combine, jitsvc_no_combine>) {
+        jitsvc::tile originals;
+        jitsvc::read(src, x, y, count, originals);
+        for (int i = 0; i < count; i++)
+            jitsvc::set_pixel(t, i, combine(pixel_at(originals, i), sums(pixel_at(t, i))));
+    }
+}
+
 /* Stores memory.sums_across, which is the tile at x, y. */
 template <class Source, class Target, class Combine>
 void jitsvc_store_sums(const Source &src, const Target &dst, int x, int y,
                        jitsvc_separable_memory &memory, const Combine &combine)
 {
-    constexpr int channels = Source::channels, lanes = jitsvc_lane_count;
+    constexpr int channels = Source::channels;
+    constexpr bool as_samples =
+        jitsvc::flat<Target> && channels % 2 == 1 && jitsvc::same<Combine, jitsvc_no_combine>;
     int count = min(jitsvc::tile_size, dst.width - x);
     for (int row = 0; row < min(jitsvc_tile_rows, dst.height - y); row++) {
-        for (int at = 0; row % lanes == 0 && at < count * channels; at += lanes)
-            jitsvc_transpose(&memory.sums_across[at][row], jitsvc_tile_rows, &memory.outputs[0][at],
-                             memory.tile_pitch);
-        float *samples = memory.outputs[row % lanes];
-        if constexpr (channels % 2 == 0)
-            jitsvc_map_interleaved<channels>(
-                samples, count, [](float4 p, long) { return jitsvc_unpremultiply(p); });
-        if constexpr (!jitsvc::same<Combine, jitsvc_no_combine>) {
-            float originals[channels * jitsvc::tile_size];
-            jitsvc::read_samples(src, x, y + row, count, originals);
-            jitsvc_map_interleaved<channels>(samples, count, [&](float4 p, long i) {
-                return combine(jitsvc::floats<channels>::decode(originals + i * channels), p);
-            });
+        if (row % jitsvc_widest_count == 0)
+            jitsvc_turn_sums<as_samples ? 1 : channels>(memory, row,
+                                                        as_samples ? count * channels : count);
+        auto &output = memory.outputs[row % jitsvc_widest_count];
+        if constexpr (as_samples) {
+            jitsvc::write_samples(dst, x, y + row, count, output.samples);
+        } else {
+            jitsvc_finish_sums(src, x, y + row, count, output.planes, combine);
+            jitsvc::write(dst, x, y + row, count, output.planes);
         }
-        jitsvc::write_samples(dst, x, y + row, count, samples);
     }
 }
 
@@ -145,7 +178,7 @@ void jitsvc_separable(const Source &src, const Target &dst, jitsvc_bands across,
                       const Combine &combine = {})
 {
     constexpr int channels = Source::channels, line = channels * jitsvc_tile_rows;
-    constexpr int vectors = line * sizeof(float) / sizeof(jitsvc_widest_floats);
+    constexpr int vectors = line / jitsvc_widest_count;
     jitsvc_separable_memory &memory = jitsvc_own_separable_memory();
 
     for (long y = (long)blockIdx.x * jitsvc_tile_rows; y < dst.height;
@@ -158,9 +191,10 @@ void jitsvc_separable(const Source &src, const Target &dst, jitsvc_bands across,
                 int count = min(jitsvc_chunk_columns, stop - left);
                 jitsvc_filter_down(src, down, y / 4, end_row_band, left, count, memory);
                 for (int band = first; band < end; band++)
-                    jitsvc_add_lines<vectors % 3 == 0 ? 3 : 2 - vectors % 2, line>(
-                        src, across, band, left, left + count, memory.columns[0], line,
-                        memory.sums_across[4 * (band - first) * channels]);
+                    if (across.taps(band).within(left, left + count).count() > 0)
+                        jitsvc_add_lines<vectors % 3 == 0 ? 3 : 2 - vectors % 2, line>(
+                            src, across, band, left, left + count, memory.columns[0], line,
+                            memory.sums_across[4 * (band - first) * channels]);
             }
             jitsvc_store_sums(src, dst, x, y, memory, combine);
         }
