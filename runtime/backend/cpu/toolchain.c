@@ -234,7 +234,9 @@ static char *choose_options(bool clang)
     if (clang)
         return mem_string(LANGUAGE_OPTIONS " " CLANG_OPTIONS);
 #ifdef __x86_64__
-    return mem_format(LANGUAGE_OPTIONS " " GCC_OPTIONS " -mtls-dialect=gnu2 -DJITSVC_LIBMVEC=%s",
+    /* Left alone, GCC uses half of AVX-512's width, which suits programs that seldom vectorise. */
+    return mem_format(LANGUAGE_OPTIONS " " GCC_OPTIONS " -mprefer-vector-width=512 "
+                                       "-mtls-dialect=gnu2 -DJITSVC_LIBMVEC=%s",
                       gnu_get_libc_version() + strlen("2."));
 #else
     return mem_string(LANGUAGE_OPTIONS " " GCC_OPTIONS);
