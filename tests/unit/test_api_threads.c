@@ -209,6 +209,21 @@ static int live_device_objects(void)
     return count ? count() : -1;
 }
 
+/* glibc counts the freed blocks in a thread's cache as in use. How many it holds varies by tens of
+ * kilobytes, so it is filled first. */
+static size_t heap_in_use(void)
+{
+    enum { SIZE_STEP_BYTES = 16, LARGEST_CACHED_BYTES = 1032, BLOCKS = 32 };
+    for (size_t bytes = 8; bytes <= LARGEST_CACHED_BYTES; bytes += SIZE_STEP_BYTES) {
+        void *volatile blocks[BLOCKS];
+        for (int i = 0; i < BLOCKS; i++)
+            blocks[i] = malloc(bytes);
+        for (int i = 0; i < BLOCKS; i++)
+            free(blocks[i]);
+    }
+    return mallinfo2().uordblks;
+}
+
 static void a_thousand_cycles_leak_nothing(void **state)
 {
     enum { SETTLING_CYCLES = 10, HEAP_NOISE_BYTES = 16 * 1024 };
@@ -217,7 +232,7 @@ static void a_thousand_cycles_leak_nothing(void **state)
     jitsvc_runtime *keeper = gpu ? host_open(state, 1, NULL) : NULL;
     for (int i = 0; i < SETTLING_CYCLES; i++)
         open_run_close(*state);
-    size_t heap_bytes = mallinfo2().uordblks;
+    size_t heap_bytes = heap_in_use();
     int files = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
     int objects = live_device_objects();
     const char *asked = getenv("JITSVC_TEST_CYCLES");
@@ -227,7 +242,7 @@ static void a_thousand_cycles_leak_nothing(void **state)
     assert_int_equal(live_device_objects(), objects);
     assert_int_equal(count_entries("/proc/self/fd"), files);
     assert_true(gpu || count_entries("/proc/self/task") <= threads + 1); /* one may be ending */
-    assert_true(gpu || mallinfo2().uordblks < heap_bytes + HEAP_NOISE_BYTES);
+    assert_true(gpu || heap_in_use() < heap_bytes + HEAP_NOISE_BYTES);
     jitsvc_runtime_close(keeper);
 }
 
