@@ -1,5 +1,6 @@
 #include "bundle/container.h"
 
+#include "base/bytes.h"
 #include "base/hash.h"
 
 #include <string.h>
@@ -11,16 +12,12 @@ enum { NUMBER_BYTES = 8, HEADER_BYTES = BUNDLE_MAGIC_BYTES + NUMBER_BYTES, SUM_B
 
 static void add_number(strbuf *out, uint64_t value)
 {
-    for (int i = 0; i < NUMBER_BYTES; i++)
-        *strbuf_extend(out, 1) = (char)(value >> 8 * i);
+    bytes_put(strbuf_extend(out, NUMBER_BYTES), NUMBER_BYTES, false, value);
 }
 
 static uint64_t number_at(const char *at)
 {
-    uint64_t value = 0;
-    for (int i = 0; i < NUMBER_BYTES; i++)
-        value |= (uint64_t)(unsigned char)at[i] << 8 * i;
-    return value;
+    return bytes_get(at, NUMBER_BYTES, false);
 }
 
 void container_begin(strbuf *out)

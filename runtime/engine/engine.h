@@ -73,7 +73,6 @@ typedef struct {
 jitsvc_status lane_open(engine *e, size_t device_index, void *const *stream, lane **out,
                         jitsvc_error *err);
 void lane_close(lane *l);
-engine *lane_engine(const lane *l);
 size_t lane_device_index(const lane *l);
 device *lane_device(const lane *l);
 device_queue *lane_queue(const lane *l);

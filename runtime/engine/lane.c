@@ -48,11 +48,6 @@ void lane_close(lane *l)
     free(l);
 }
 
-engine *lane_engine(const lane *l)
-{
-    return l->engine;
-}
-
 size_t lane_device_index(const lane *l)
 {
     return (size_t)(l->context - l->engine->contexts);

@@ -1,6 +1,7 @@
 #include "jit/hoist.h"
 
 #include "base/embedded.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -72,8 +73,8 @@ static void include_cub(strbuf *out, const name_set *names)
         include_if_there(out, always[i]);
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
-        bool block = strncmp(name, "Block", 5) == 0;
-        if (!block && strncmp(name, "Warp", 4) != 0)
+        bool block = text_starts_with(name, "Block");
+        if (!block && !text_starts_with(name, "Warp"))
             continue;
         strbuf header = {0}; /* BlockRadixSort is in cub/block/block_radix_sort.cuh */
         strbuf_puts(&header, block ? "cub/block/" : "cub/warp/");

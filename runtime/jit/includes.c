@@ -90,7 +90,7 @@ static jitsvc_status find_local(gatherer *g, const char *label, const char *text
 
 static bool is_embedded(const char *name)
 {
-    return strncmp(name, "jitsvc/", 7) == 0 && embedded_find(name);
+    return text_starts_with(name, "jitsvc/") && embedded_find(name);
 }
 
 static bool is_cuda_header(const char *name)
@@ -98,7 +98,7 @@ static bool is_cuda_header(const char *name)
     static const char *const starts[] = {"cuda",  "cub/",    "cooperative_groups", "curand",
                                          "mma.h", "thrust/", "texture_",           "surface_"};
     for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (strncmp(name, starts[i], strlen(starts[i])) == 0)
+        if (text_starts_with(name, starts[i]))
             return true;
     return false;
 }

@@ -1,18 +1,13 @@
 #include "jit/lexer.h"
 
 #include "base/strbuf.h"
+#include "base/text.h"
 
 #include <string.h>
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static bool is_name_char(char c)
 {
-    return is_digit(c) || c == '_' || c == '$' || ((c | 32) >= 'a' && (c | 32) <= 'z') ||
-           (unsigned char)c >= 0x80;
+    return text_is_name_char(c) || c == '$' || (unsigned char)c >= 0x80;
 }
 
 bool token_is(const token *t, const char *text)
@@ -83,7 +78,7 @@ static token next_token(const char *at, bool header_expected)
     if (*at == '"' || *at == '\'' || (*at == '<' && header_expected)) {
         kind = TOKEN_STRING;
         end = past_quoted(at, *at == '<' ? '>' : *at);
-    } else if (is_digit(*at)) {
+    } else if (text_is_digit(*at)) {
         kind = TOKEN_NUMBER;
         while (is_name_char(*end) || *end == '.' || (*end == '\'' && is_name_char(end[1])))
             end++;

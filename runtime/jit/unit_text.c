@@ -1,5 +1,6 @@
 /* Wraps a plugin so that its names, macros and kernels are its own. */
 #include "backend/toolchain.h"
+#include "base/text.h"
 #include "jit/generate.h"
 #include "jit/unit.h"
 
@@ -113,7 +114,8 @@ static void close_namespace(strbuf *out, const plugin_source *source, const alia
     strbuf_puts(out, "}\n");
     const name_set *macros = &source->text.outline.macros;
     for (size_t i = 0; i < macros->count; i++)
-        if (strncmp(macros->items[i], "__", 2) != 0 && strncmp(macros->items[i], "JITSVC_", 7) != 0)
+        if (!text_starts_with(macros->items[i], "__") &&
+            !text_starts_with(macros->items[i], "JITSVC_"))
             strbuf_printf(out, "#undef %s\n", macros->items[i]);
     for (size_t i = 0; i < aliases->count; i++)
         strbuf_printf(out, "#undef %s\n", aliases->items[i].name);
