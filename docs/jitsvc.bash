@@ -8,7 +8,7 @@ _jitsvc_services() {
         esac
     done
     "${COMP_WORDS[0]}" list "${folders[@]}" 2>/dev/null |
-        sed -n '/^$/q; s/^  \([A-Za-z0-9_]\{1,\}\) .*/\1/p'
+        sed -n '/^$/q; s/^  \([A-Za-z0-9_-]\{1,\}\) .*/\1/p'
 }
 
 _jitsvc() {
