@@ -67,6 +67,22 @@ def test_a_host_set_constant():
     assert output_of(BUILD / "examples/host_constant") == "0.5 became 4\n"
 
 
+def test_the_fragments_of_the_api_guide(tmp_path):
+    first, second = re.findall(r"```c\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)
+    blur, release = first.rsplit("\n\n", 1)
+    save = 'jitsvc_pipeline_close(pipeline); jitsvc_image_save("dimmed.png", &out, NULL, &err);'
+    body = "\n".join([blur, "jitsvc_buffer_free(&out);", second, save, release])
+    (tmp_path / "host.c").write_text(
+        f"#include <jitsvc.h>\n#include <stdio.h>\nint main(void) {{\n{body}}}\n"
+    )
+    tifffile.imwrite(tmp_path / "scan.tif", np.full((9, 13, 3), 200, np.uint8))
+    flags = [f"-I{ROOT / 'include'}", f"-L{BUILD}", "-ljitsvc", f"-Wl,-rpath,{BUILD}", *LINK_FLAGS]
+    output_of("gcc", "-Wall", "host.c", *flags, "-o", "host", cwd=tmp_path)
+    output_of(tmp_path / "host", cwd=tmp_path)
+    for name, level in (("scan.png", 200), ("dimmed.png", 100)):
+        assert np.array_equal(Image.open(tmp_path / name), np.full((9, 13, 3), level))
+
+
 def test_a_static_link_from_cpp(tmp_path):
     (tmp_path / "host.cpp").write_text(
         "#include <jitsvc.h>\n"
