@@ -8,7 +8,8 @@
 
 #define BUNDLE_LIMIT_BYTES ((size_t)16 << 30)
 
-const bundle_entry *bundle_entry_find(const bundle *b, const char *kind, const char *name)
+/* A NULL name matches any. */
+static const bundle_entry *find_entry(const bundle *b, const char *kind, const char *name)
 {
     for (const bundle_entry *e = b->entries; e && e < b->entries + b->entry_count; e++)
         if (strcmp(e->kind, kind) == 0 && (!name || strcmp(e->name, name) == 0))
@@ -18,7 +19,7 @@ const bundle_entry *bundle_entry_find(const bundle *b, const char *kind, const c
 
 const char *bundle_entry_text(const bundle *b, const char *kind)
 {
-    const bundle_entry *e = bundle_entry_find(b, kind, NULL);
+    const bundle_entry *e = find_entry(b, kind, NULL);
     return e ? e->data : "";
 }
 
@@ -48,7 +49,7 @@ static jitsvc_status read_record(bundle *b, const bundle_entry *e, jitsvc_error 
 
 static jitsvc_status read_module(bundle *b, const bundle_entry *e, jitsvc_error *err)
 {
-    const bundle_entry *facts = bundle_entry_find(b, "facts", e->name);
+    const bundle_entry *facts = find_entry(b, "facts", e->name);
     long arch = strtol(e->name, NULL, 10);
     if (!facts || arch < 10 || arch > 9999)
         return damaged(b, e, err);
@@ -89,7 +90,7 @@ static jitsvc_status read_entries(bundle *b, jitsvc_error *err)
         else if (strcmp(e->kind, "file") == 0)
             status = read_file(b, e, err);
     }
-    if (status == JITSVC_OK && !bundle_entry_find(b, "pipeline", NULL))
+    if (status == JITSVC_OK && !find_entry(b, "pipeline", NULL))
         return error_set(err, JITSVC_ERR_FORMAT, "%s: the bundle holds no pipeline", b->name);
     registry_options options = {.texts = texts, .text_count = text_count};
     return status == JITSVC_OK ? registry_open(&options, &b->plugins, err) : status;
@@ -232,7 +233,7 @@ bool bundle_runtime_code(const bundle *b, int arch, const char *source, strbuf *
     if (!m || m->is_ptx)
         return false;
     char *name = bundle_runtime_name(m->arch, source);
-    const bundle_entry *e = bundle_entry_find(b, "runtime", name);
+    const bundle_entry *e = find_entry(b, "runtime", name);
     free(name);
     if (e)
         strbuf_add(out, e->data, e->bytes);

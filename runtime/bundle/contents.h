@@ -33,8 +33,7 @@ struct bundle {
     size_t file_count;
 };
 
-/* A NULL name matches any. Without such an entry, the text is "" and the entry NULL. */
-const bundle_entry *bundle_entry_find(const bundle *b, const char *kind, const char *name);
+/* Of the first entry of that kind, or "". */
 const char *bundle_entry_text(const bundle *b, const char *kind);
 /* "sm_80, sm_90, PTX for sm_90" */
 void bundle_add_targets(const bundle *b, strbuf *out);

@@ -210,7 +210,7 @@ jitsvc_status install_find_cufft(char **out, jitsvc_error *err)
         status =
             error_set(err, JITSVC_ERR_DEVICE,
                       "no cuFFT was found%s, and FFT passes need it on a GPU: install the CUDA "
-                      "toolkit, or `pip install nvidia-cufft`",
+                      "toolkit, or `pip install nvidia-cufft` (with -cu12 for CUDA 12)",
                       where_looked(&memory));
     arena_free(&memory);
     return status;

@@ -379,6 +379,7 @@ void cuda_describe_toolchain(strbuf *out)
                   install->include_dir_count > 0
                       ? install->include_dirs[0]
                       : "none beside NVRTC; plugins need them only for cuda_fp16.h, CUB and the "
-                        "like: `pip install nvidia-cuda-runtime nvidia-cuda-cccl nvidia-cuda-crt`");
+                        "like: `pip install nvidia-cuda-runtime nvidia-cuda-cccl nvidia-cuda-crt` "
+                        "(for CUDA 12, the first two with -cu12)");
     cuda_toolchain_close(tools);
 }
