@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Runs a command with the stand-in driver in place of NVIDIA's: standin.py COMMAND..."""
 
-import contextlib
 import hashlib
 import os
 import re
@@ -15,9 +14,11 @@ LIBRARIES = BUILD / "tests" / "standin"
 
 
 def link(path: Path, target: Path) -> None:
+    """Replaces in one step what may be stale, or in use by another test."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(FileExistsError):
-        path.symlink_to(target)
+    fresh = LIBRARIES / f"link-{os.getpid()}"
+    fresh.symlink_to(target)
+    fresh.replace(path)
 
 
 def translator_version() -> str:
