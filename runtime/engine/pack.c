@@ -123,8 +123,8 @@ static jitsvc_status check_size_fits(lane *l, const stage_call *sc, const call_a
     free(symbol);
     if (status != JITSVC_OK || !(narrow >> ordinal % 64 & 1))
         return status;
-    return error_at(
-        err, JITSVC_ERR_SHAPE, c->pass->at,
+    return error_set(
+        err, JITSVC_ERR_SHAPE,
         "%s is %lld, expected at most %d, since %s takes it in 32 bits; declare it long long",
         c->pass->args[arg->index].text, (long long)size, INT_MAX, c->pass->kernel);
 }

@@ -375,6 +375,7 @@ def test_a_size_too_large_for_an_int_is_an_error(each):
     assert each.apply(np.ones(3, np.float32), "wide")[0] == 6_000_000_000
     done = each.run("given.npy", "-p", "p", "-s", "narrow", "-o", "out.npy", status=1)
     assert "6000000000" in done.stderr and "long long" in done.stderr
+    assert done.stderr.count("narrow.ini") == 1
 
 
 def test_an_image_taller_than_65535_blocks(each):
