@@ -103,29 +103,34 @@ __device__ __forceinline__ void run_pixels(const Source &src, const Target &dst)
     }
 }
 
-/* The same for images without gaps, as rows of `warp_pixels`; the clip lattice lies over those.
- * With no rows to find, this compiles in three quarters of the time, which is most of an edit in
- * `watch`. */
+/* The same for images without gaps, where rows matter only to the clip lattice. This compiles
+ * faster, and compiling is most of an edit in `watch`. */
 template <class Source, class Target>
 __device__ __forceinline__ void run_flat_pixels(const Source &src, const Target &dst)
 {
     long long total = (long long)dst.width * dst.height;
 #pragma unroll 1
-    for (int row = blockIdx.x * stage_warps + threadIdx.x / 32;
-         (long long)row * warp_pixels < total; row += gridDim.x * stage_warps) {
-        long long first = (long long)row * warp_pixels;
+    for (int piece = blockIdx.x * stage_warps + threadIdx.x / 32;
+         (long long)piece * warp_pixels < total; piece += gridDim.x * stage_warps) {
+        long long first = (long long)piece * warp_pixels;
         const auto *from = src.data + first * Source::stored::channels;
         auto *to = dst.data + first * Target::stored::channels;
         int count = (int)min(total - first, (long long)warp_pixels);
-        if (count == warp_pixels && ((size_t)from | (size_t)to) % 16 == 0 &&
-            !dst.watches(row, row)) {
+        unsigned width = dst.width, top = 0, left = 0;
+        bool watched = dst.watches(0, 0);
+        if (watched) {
+            top = first / width, left = first - (long long)top * width;
+            watched = dst.watches(top, top + (left + count - 1) / width);
+        }
+        if (count == warp_pixels && ((size_t)from | (size_t)to) % 16 == 0 && !watched) {
             map_aligned<warp_pixels>(src, dst, (const char *)from, (char *)to);
             continue;
         }
 #pragma unroll 1
         for (int i = threadIdx.x % 32; i < count; i += 32) {
             float4 p = dst.finish(src.decode(from + i * Source::stored::channels));
-            dst.note_clip(i, row, p);
+            if (watched)
+                dst.note_clip((left + i) % width, top + (left + i) / width, p);
             Target::stored::encode(p, to + i * Target::stored::channels);
         }
     }

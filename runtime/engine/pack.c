@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* As in jitsvc/image.cuh and jitsvc/stages.cuh. */
-enum { CLIP_LATTICE_SIDE = 32, FLAT_ROW_PIXELS = 512 };
+enum { CLIP_LATTICE_SIDE = 32 };
 
 const port *call_port(const call *c, size_t index, int64_t iteration)
 {
@@ -24,30 +24,11 @@ static int clip_shift(int64_t side)
     return shift;
 }
 
-typedef struct {
-    int64_t width, height;
-} extent;
-
-/* What the lattice is laid over: the image, or a flat one cut into rows of FLAT_ROW_PIXELS. */
-static extent clip_extent(const port *p)
-{
-    int64_t height = p->layout.shape[0], width = p->layout.shape[1], total = width * height;
-    if (!p->flat)
-        return (extent){width, height};
-    return (extent){total < FLAT_ROW_PIXELS ? total : FLAT_ROW_PIXELS,
-                    (total - 1) / FLAT_ROW_PIXELS + 1};
-}
-
 size_t clip_sample_count(const port *p)
 {
-    extent e = clip_extent(p);
-    int64_t last_width =
-        p->flat ? (p->layout.shape[0] * p->layout.shape[1] - 1) % FLAT_ROW_PIXELS + 1 : e.width;
-    int across = clip_shift(e.width), down = clip_shift(e.height);
-    int64_t rows = ((e.height - 1) >> down) + 1, columns = ((e.width - 1) >> across) + 1;
-    bool has_last_row = (rows - 1) << down == e.height - 1;
-    return (size_t)(rows * columns -
-                    (has_last_row ? columns - ((last_width - 1) >> across) - 1 : 0));
+    int64_t height = p->layout.shape[0], width = p->layout.shape[1];
+    int64_t rows = ((height - 1) >> clip_shift(height)) + 1;
+    return (size_t)(rows * (((width - 1) >> clip_shift(width)) + 1));
 }
 
 static jitsvc_status pack_param(lane *l, const param_spec *spec, const param_value *value,
@@ -91,8 +72,7 @@ static jitsvc_status pack_image(lane *l, const port *p, bool is_target, word *ou
                                      : width * p->layout.shape[2];
     if (is_target) {
         out[3].pointer = at->clip_flags;
-        extent lattice = clip_extent(p);
-        out[4] = (word){.pair = {clip_shift(lattice.width), clip_shift(lattice.height)}};
+        out[4] = (word){.pair = {clip_shift(width), clip_shift(height)}};
     }
     out += is_target ? TARGET_WORDS : SOURCE_WORDS;
     jitsvc_status status = JITSVC_OK;

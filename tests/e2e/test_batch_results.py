@@ -160,6 +160,21 @@ def test_tables_are_exact_ordered_and_safe(each):
     assert table(each.dir / "merged.csv") == [titles, *by_path]
 
 
+@pytest.mark.parametrize("size", [(64, 2048), (1024, 1536), (40, 32768), (2048, 64)])
+@pytest.mark.parametrize("half", ["right", "bottom"])
+def test_clipping_is_looked_for_all_over_the_image(each, size, half):
+    image = np.zeros(size, np.float32)
+    image[np.s_[:, size[1] // 2 :] if half == "right" else np.s_[size[0] // 2 :]] = 2
+    done = each.run(each.save("in.npy", image), "--type", "u8", "-o", "out.npy")
+    assert "about 50% of the pixels are clipped" in done.stderr
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 75), (33, 513), (131, 259)])
+def test_an_image_that_clips_everywhere_is_counted_exactly(each, size):
+    each.save("in.npy", np.full(size, 2, np.float32))
+    assert "about 100% of" in each.run("in.npy", "--type", "u8", "-o", "out.npy").stderr
+
+
 def test_clipping_is_said_once(each):
     for name in ("a", "b"):
         tifffile.imwrite(each.dir / f"{name}.tif", noise(40, 40, 1, np.float32) * 1000)
