@@ -1,5 +1,7 @@
 #include "base/layout.h"
 
+#include "base/bytes.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -49,25 +51,25 @@ dtype dtype_named(const char *name)
     return DT_NONE;
 }
 
-double dtype_number(dtype type, const void *element)
+double dtype_number(dtype type, const void *elements, size_t i)
 {
-    union {
-        uint8_t u8;
-        uint16_t u16;
-        int16_t i16;
-        int32_t i32;
-        uint32_t u32;
-        int64_t i64;
-        float f32;
-        double f64;
-    } v = {.i64 = 0};
-    if (type > DT_F64)
-        return NAN;
-    memcpy(&v, element, dtype_bytes(type));
-    const double as[] = {[DT_NONE] = NAN,          [DT_U8] = v.u8,   [DT_U16] = v.u16,
-                         [DT_I16] = v.i16,         [DT_I32] = v.i32, [DT_U32] = v.u32,
-                         [DT_I64] = (double)v.i64, [DT_F32] = v.f32, [DT_F64] = v.f64};
-    return as[type];
+    // clang-format off
+    switch (type) {
+    case DT_I8:  return ((const int8_t *)elements)[i];
+    case DT_U16: return ((const uint16_t *)elements)[i];
+    case DT_I16: return ((const int16_t *)elements)[i];
+    case DT_U32: return ((const uint32_t *)elements)[i];
+    case DT_I32: return ((const int32_t *)elements)[i];
+    case DT_U64: return (double)((const uint64_t *)elements)[i];
+    case DT_I64: return (double)((const int64_t *)elements)[i];
+    case DT_F16: return half_value(((const uint16_t *)elements)[i]);
+    case DT_F32: return ((const float *)elements)[i];
+    case DT_F64: return ((const double *)elements)[i];
+    case DT_BOOL:
+    case DT_U8:  return ((const uint8_t *)elements)[i];
+    default:     return NAN;
+    }
+    // clang-format on
 }
 
 layout layout_image(dtype type, int64_t width, int64_t height, int64_t channels)

@@ -33,8 +33,8 @@ size_t dtype_bytes(dtype type);
 const char *dtype_name(dtype type);      /* "u8" */
 const char *dtype_cuda_name(dtype type); /* "unsigned char" */
 dtype dtype_named(const char *name);     /* in any letter case; else DT_NONE */
-/* One element of a real type up to DT_F64; else NaN. */
-double dtype_number(dtype type, const void *element);
+/* Element `i` of an array of a real type; else NaN. */
+double dtype_number(dtype type, const void *elements, size_t i);
 
 enum { LAYOUT_MAX_RANK = 8, SIZE_UNKNOWN = -1 };
 

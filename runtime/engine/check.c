@@ -52,8 +52,7 @@ static jitsvc_status check(const plan *p, const layout *files, bool alone,
                            const check_options *options, strbuf *stages, jitsvc_error *err)
 {
     schedule_request request = {.plan = p,
-                                .backend =
-                                    options->kind == BACKEND_CUDA ? RUNS_ON_CUDA : RUNS_ON_CPU,
+                                .backend = runs_on(options->kind),
                                 .input = typical_for(plan_input_taker(p)),
                                 .files = files,
                                 .sinks = options->sinks,

@@ -27,8 +27,7 @@ static jitsvc_status build(lane *l, program *prog, const run_request *request,
     const buffer *input = &request->input;
     arena memory = {0};
     schedule_request wanted = {.plan = prog->plan,
-                               .backend =
-                                   l->device->kind == BACKEND_CUDA ? RUNS_ON_CUDA : RUNS_ON_CPU,
+                               .backend = runs_on(l->device->kind),
                                .input = input->layout,
                                .input_bgr = input->bgr,
                                .input_strided = input->pitch_bytes != 0,
@@ -255,10 +254,10 @@ static jitsvc_status read_result(lane *l, const scheduled_result *from, int64_t 
 static jitsvc_status measure(lane *l, const scheduled_feed *feed, double *out, jitsvc_error *err)
 {
     const plan_ref *ref = &feed->step->feeds[feed->param];
-    word raw = {0};
+    void *raw = strbuf_zeroed(&l->words, sizeof(word)); /* which no launch is using */
     jitsvc_status status =
-        read_result(l, &feed->from, ref->element < 0 ? 0 : ref->element, &raw, err);
-    *out = dtype_number(feed->from.layout.type, &raw);
+        read_result(l, &feed->from, ref->element < 0 ? 0 : ref->element, raw, err);
+    *out = dtype_number(feed->from.layout.type, raw, 0);
     if (status == JITSVC_OK && isnan(*out))
         return error_at(err, JITSVC_ERR_RANGE, ref->at, "%s is NaN, expected a number for %s of %s",
                         ref->text, feed->step->service->params[feed->param].name, feed->step->name);

@@ -77,7 +77,7 @@ static jitsvc_status bind_part(const split *job, lane *l, int64_t count, jitsvc_
         params[i].given |= service->params[i].default_expr != NULL;
     bind_request request = {.service = service,
                             .step_name = whole->step->name,
-                            .backend = l->device->kind == BACKEND_CUDA ? RUNS_ON_CUDA : RUNS_ON_CPU,
+                            .backend = runs_on(l->device->kind),
                             .full_scale = job->home->active->schedule.full_scale,
                             .params = params,
                             .inputs = inputs};

@@ -1,6 +1,5 @@
 #include "plugin/numbers.h"
 
-#include "base/bytes.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "image/image.h"
@@ -163,25 +162,6 @@ jitsvc_status floats_parse(arena *memory, const char *name, const char *text, pl
     return status;
 }
 
-static double sample_value(dtype type, const void *samples, size_t i)
-{
-    // clang-format off
-    switch (type) {
-    case DT_I8:  return ((const int8_t *)samples)[i];
-    case DT_U16: return ((const uint16_t *)samples)[i];
-    case DT_I16: return ((const int16_t *)samples)[i];
-    case DT_U32: return ((const uint32_t *)samples)[i];
-    case DT_I32: return ((const int32_t *)samples)[i];
-    case DT_U64: return (double)((const uint64_t *)samples)[i];
-    case DT_I64: return (double)((const int64_t *)samples)[i];
-    case DT_F16: return half_value(((const uint16_t *)samples)[i]);
-    case DT_F32: return ((const float *)samples)[i];
-    case DT_F64: return ((const double *)samples)[i];
-    default:     return ((const uint8_t *)samples)[i];
-    }
-    // clang-format on
-}
-
 static jitsvc_status load_array(arena *memory, const char *path, float_list *out, jitsvc_error *err)
 {
     layout shape;
@@ -198,7 +178,7 @@ static jitsvc_status load_array(arena *memory, const char *path, float_list *out
         *out = (float_list){arena_alloc(memory, count * sizeof(float)), count,
                             shape.rank == 2 ? shape.shape[1] : 0};
     for (size_t i = 0; i < count && status == JITSVC_OK; i++)
-        status = narrow(sample_value(shape.type, samples, i), path, NOWHERE, &out->items[i], err);
+        status = narrow(dtype_number(shape.type, samples, i), path, NOWHERE, &out->items[i], err);
     free(samples);
     return status;
 }
