@@ -100,7 +100,6 @@ FIXED = {
     "trap": 'fault("719: a trap")',
     "membar": "__threadfence()",
     "fence": "__threadfence()",
-    "nanosleep": "__nanosleep(0)",
     "prefetch": "",
 }
 
@@ -385,6 +384,7 @@ HANDLERS: dict[str, Callable[[Instruction], str]] = {
     "match": match,
     "call": call,
     "testp": classify,
+    "nanosleep": lambda i: f"__nanosleep({read(i.to, 'u32')});",
     "bra": lambda i: f"goto {mangle(i.to)};",
     "brx": lambda i: f"goto *{mangle(i.sources[0])}[{read(i.to, 'u32')}];",
 }
