@@ -38,6 +38,10 @@ class Cli:
     def run(self, *args, **options):
         return self("run", "-d", self.device, *args, **options)
 
+    def use_one_device(self):
+        """For counting module loads: `cuda` means every GPU, and each loads its own module."""
+        self.device = "cuda:0" if self.device == "cuda" else self.device
+
     def write(self, name, text):
         path = self.dir / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -191,6 +191,7 @@ def test_a_warning_does_not_flood(cli):
 
 
 def test_profile_and_keep(each):
+    each.use_one_device()
     pictures(each, 2)
     said = each.run("in", "-s", "invert", "-o", "out/", "--profile", "--keep", "kept").stderr
     stages = re.findall(r"^  (\w+) +([\d.]+) ms +([\d.]+)%$", said, re.MULTILINE)

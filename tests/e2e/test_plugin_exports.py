@@ -48,6 +48,7 @@ def add_plugins(cli):
 
 
 def test_a_raw_kernel_calls_another_plugins_function_by_pointer(each):
+    each.use_one_device()
     add_plugins(each)
     assert_close(each.apply(VALUES, "apply:f=square"), VALUES**2)
     done = each.run("given.npy", "-p", "p", "-s", "apply:f=gamma", "--profile", "-o", "out.npy")

@@ -60,6 +60,7 @@ def test_an_extern_constant_that_nobody_defines_is_an_error(cli, check, text):
 
 
 def test_edits_take_effect_and_a_warm_run_compiles_nothing(each):
+    each.use_one_device()
     env = {"JITSVC_CACHE_DIR": each.dir / "cache"}
     each.save("in.npy", ZEROS)
 
@@ -89,6 +90,7 @@ def test_edits_take_effect_and_a_warm_run_compiles_nothing(each):
 
 
 def test_a_warm_run_of_mixed_formats_loads_one_module_in_any_order(each):
+    each.use_one_device()
     env = {"JITSVC_CACHE_DIR": each.dir / "cache"}
     names = [each.save(f"{c}.npy", noise(3, 3, c)) for c in (1, 3, 4)]
     each.run(*names, "-j1", "-s", "invert", "-o", "a/", env=env)
