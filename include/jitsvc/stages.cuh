@@ -103,12 +103,21 @@ __device__ __forceinline__ void run_pixels(const Source &src, const Target &dst)
     }
 }
 
-/* The same for images without gaps, where rows matter only to the clip lattice. This compiles
- * faster, and compiling is most of an edit in `watch`. */
+/* The same for images without gaps, where rows matter only to the clip lattice. It finds those
+ * without dividing, which is slow to compile, and compiling is most of an edit in `watch`. */
 template <class Source, class Target>
 __device__ __forceinline__ void run_flat_pixels(const Source &src, const Target &dst)
 {
     long long total = (long long)dst.width * dst.height;
+    long long lattice_start = 0; /* of the lattice's first row that has not been passed */
+    int lattice_row = 0;
+    /* Moves on to `pixel`, and gives its column in that row, or less than 0 if it lies before. */
+    auto reach = [&](long long pixel) {
+#pragma unroll 1
+        for (; pixel >= lattice_start + dst.width; lattice_row++)
+            lattice_start += (long long)dst.width << dst.clip_shift[1];
+        return pixel - lattice_start;
+    };
 #pragma unroll 1
     for (int piece = blockIdx.x * stage_warps + threadIdx.x / 32;
          (long long)piece * warp_pixels < total; piece += gridDim.x * stage_warps) {
@@ -116,12 +125,7 @@ __device__ __forceinline__ void run_flat_pixels(const Source &src, const Target 
         const auto *from = src.data + first * Source::stored::channels;
         auto *to = dst.data + first * Target::stored::channels;
         int count = (int)min(total - first, (long long)warp_pixels);
-        unsigned width = dst.width, top = 0, left = 0;
-        bool watched = dst.watches(0, 0);
-        if (watched) {
-            top = first / width, left = first - (long long)top * width;
-            watched = dst.watches(top, top + (left + count - 1) / width);
-        }
+        bool watched = dst.watches(0, 0) && reach(first) + count > 0;
         if (count == warp_pixels && ((size_t)from | (size_t)to) % 16 == 0 && !watched) {
             map_aligned<warp_pixels>(src, dst, (const char *)from, (char *)to);
             continue;
@@ -129,8 +133,9 @@ __device__ __forceinline__ void run_flat_pixels(const Source &src, const Target 
 #pragma unroll 1
         for (int i = threadIdx.x % 32; i < count; i += 32) {
             float4 p = dst.finish(src.decode(from + i * Source::stored::channels));
-            if (watched)
-                dst.note_clip((left + i) % width, top + (left + i) / width, p);
+            long long x = watched ? reach(first + i) : -1;
+            if (x >= 0)
+                dst.note_clip(x, lattice_row << dst.clip_shift[1], p);
             Target::stored::encode(p, to + i * Target::stored::channels);
         }
     }
