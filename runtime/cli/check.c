@@ -14,7 +14,6 @@ enum { DEFAULT_ARCH = 80 };
 
 typedef struct {
     check_options options;
-    unsigned runs_on;
     const char *label; /* "sm_80" */
 } target;
 
@@ -50,7 +49,6 @@ static jitsvc_status add_target(checker *c, backend_kind kind, int arch, bool ne
     compiler->ops->close(compiler);
     *PUSH(&c->memory, c->targets, c->target_count) =
         (target){{.kind = kind, .arch = arch, .keep_dir = c->options->keep_dir},
-                 kind == BACKEND_CPU ? RUNS_ON_CPU : RUNS_ON_CUDA,
                  kind == BACKEND_CPU ? "cpu" : arena_format(&c->memory, "sm_%d", arch)};
     return JITSVC_OK;
 }
@@ -104,7 +102,7 @@ static void add_tasks(checker *c, const plugin *subject, unsigned backends)
         *PUSH(&c->memory, c->tasks, c->task_count) =
             (task){.subject = subject,
                    .where = &c->targets[i],
-                   .skipped = !(backends & c->targets[i].runs_on)};
+                   .skipped = !(backends & runs_on(c->targets[i].options.kind))};
 }
 
 /* One subject's tasks, of which there is one per target. A mistake is told once, not by each
@@ -178,7 +176,7 @@ static jitsvc_status check_pipeline(checker *c, jitsvc_error *err)
     for (size_t i = 0; i < c->job.plan->step_count; i++)
         backends &= c->job.plan->steps[i].service->backends;
     for (size_t i = 0; i < c->target_count; i++)
-        available |= c->targets[i].runs_on;
+        available |= runs_on(c->targets[i].options.kind);
     add_tasks(c, NULL, backends & available ? backends : RUNS_ON_BOTH);
     run_tasks(c);
     return JITSVC_OK;

@@ -19,6 +19,12 @@ typedef struct program program;
 typedef struct lane lane;
 typedef struct bundle bundle;
 
+/* A back end as manifests and schedules name it. */
+static inline unsigned runs_on(backend_kind kind)
+{
+    return kind == BACKEND_CUDA ? RUNS_ON_CUDA : RUNS_ON_CPU;
+}
+
 typedef struct {
     const char *devices;   /* as devices_open() takes; NULL for "auto" */
     const char *cache_dir; /* NULL for the usual place */

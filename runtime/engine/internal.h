@@ -168,12 +168,6 @@ static inline slot *lane_slots(const lane *l)
     return (slot *)l->slots.data;
 }
 
-/* A back end as manifests and schedules name it. */
-static inline unsigned runs_on(backend_kind kind)
-{
-    return kind == BACKEND_CUDA ? RUNS_ON_CUDA : RUNS_ON_CPU;
-}
-
 /* engine.c */
 jitsvc_status engine_compiler(engine *e, target *t, compiler **out, jitsvc_error *err);
 /* Copies the program's constants, with what the host has set, into `out`. */

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* As in jitsvc/image.cuh and jitsvc/stages.cuh. */
+/* As in jitsvc/image.cuh. */
 enum { CLIP_LATTICE_SIDE = 32 };
 
 const port *call_port(const call *c, size_t index, int64_t iteration)
