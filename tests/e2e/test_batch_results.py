@@ -216,18 +216,28 @@ def test_a_report_can_go_to_standard_output(cli):
     assert sorted(path.name for path in cli.dir.iterdir()) == ["a.png", "a.tif"]
 
 
-def test_only_a_terminal_gets_a_bar(cli):
-    pictures(cli, 3)
-    assert "\r" not in cli.run("in", "-o", "out/").stderr
+def shown_on_terminal(cli, columns):
     ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 30, 0, 0))
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     command = [JITSVC, "run", "-d", "cpu", "in", "-o", "out/"]
     env = {**os.environ, "TERM": "xterm"}
     subprocess.run(command, cwd=cli.dir, env=env, stderr=theirs, check=True)
     shown = os.read(ours, 65536).decode()
     os.close(ours)
     os.close(theirs)
-    assert re.search(r"\r\[[#.]+\] \d/3 done", shown)
+    return shown
+
+
+def test_only_a_terminal_gets_a_bar(cli):
+    pictures(cli, 3)
+    assert "\r" not in cli.run("in", "-o", "out/").stderr
+    assert re.search(r"\r\[[#.]+\] \d/3 done", shown_on_terminal(cli, 80))
+
+
+def test_a_narrow_terminal_keeps_the_count_within_its_width(cli):
+    pictures(cli, 3)
+    drawn = re.findall(r"\r([^\r]+)\x1b\[K", shown_on_terminal(cli, 30))
+    assert drawn and all(len(line) < 30 and "/3 done" in line for line in drawn)
 
 
 def test_a_batch_spreads_over_contexts(each):
