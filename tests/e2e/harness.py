@@ -19,10 +19,10 @@ class Cli:
         self.dir = folder
         self.device = device
 
-    def __call__(self, *args, status=0, env=None, stdin=None):
+    def __call__(self, *args, status=0, env=None, stdin=None, under=()):
         """Runs a command line, which must exit with `status` unless that is None."""
         done = subprocess.run(
-            [JITSVC, *map(str, args)],
+            [*under, JITSVC, *map(str, args)],
             cwd=self.dir,
             env={**os.environ, **{k: str(v) for k, v in (env or {}).items()}},
             input=stdin or "",

@@ -1,8 +1,10 @@
 """Pipelines compiled ahead of time."""
 
 import json
+import re
 import shutil
 import struct
+import sys
 
 import numpy as np
 import pytest
@@ -103,6 +105,41 @@ def test_the_stored_bundle_still_runs(cli):
         STORED / "stored.jsb", cli.save("in.npy", image), "-o", "out.npy", env=without_compiler(cli)
     )
     assert_close(cli.load("out.npy"), expected(image))
+
+
+def toned(unit, gain):
+    """What stages/toned.cu makes of its defaults."""
+    r, g, b = np.moveaxis(unit, 2, 0)
+    colours = (b * 0.5 + 0.12 + g / 8, g * 0.4 + 0.14 + 0.04 * 0.06 + 0.125, r * 0.3 + 0.14)
+    return gain * np.dstack(colours)
+
+
+@pytest.mark.parametrize("driver", ["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
+def test_the_stored_bundle_with_every_kind_of_stage_still_runs(cli, driver):
+    """Twice in one lane, since the second item shows whether variables and sums are put back."""
+    image = noise(70, 600)
+    image[:, :200] //= 4
+    command = ["run", STORED / "stages.jsb", cli.save("a.npy", image), cli.save("b.npy", image)]
+    command += ["-d", "cuda:0", "-j", "1", "--set", "toned.gain=2.2"]
+    outputs = ("toned", "halved", "counted", "scaled")
+    command += [f"--set={name}.file={name}/{{stem}}.npy" for name in outputs]
+    if driver == "real":
+        done = cli(*command, env=without_compiler(cli))
+    else:
+        done = cli(*command, under=[sys.executable, ROOT / "tests/standin/standin.py"])
+
+    unit, halved = to_unit(image), image[:, 1::2]
+    counted = np.rint(to_unit(halved) * 32767).sum(axis=(1, 2)) / 1e7
+    for iteration in range(4):
+        counted = counted / 2 + iteration / 11
+    scaled = toned(unit[::-1, ::-1], counted[1]).astype(np.float32)
+    for item in ("a.npy", "b.npy"):
+        assert_close(cli.load(f"toned/{item}"), from_unit(toned(unit, 2.2), np.uint8))
+        assert_close(cli.load(f"halved/{item}"), halved, 0)
+        assert_close(cli.load(f"counted/{item}"), counted, 1e-9)
+        assert_close(cli.load(f"scaled/{item}"), scaled)
+    clipped = 100 * (toned(unit, 2.2) > 1).any(axis=2).mean()
+    assert abs(int(re.search(r"about (\d+)% of the pixels", done.stderr)[1]) - clipped) < 6
 
 
 @pytest.mark.gpu
