@@ -82,22 +82,44 @@ jitsvc_status ifd_read(const ifd_file *file, uint64_t offset, arena *memory, ifd
     return status;
 }
 
-/* Describes the tag, without its data, and returns its field. NULL if it is absent. */
-static const uint8_t *find(const ifd *dir, uint16_t id, ifd_tag *out)
+/* Describes an entry, without its data, and returns its field. NULL if it has no known values. */
+static const uint8_t *describe(const ifd *dir, size_t index, ifd_tag *out)
 {
     const bool big = dir->file->big, big_endian = dir->file->big_endian;
+    const uint8_t *entry = dir->entries + index * entry_bytes(big);
+    *out = (ifd_tag){.id = (uint16_t)bytes_get(entry, 2, big_endian),
+                     .type = (uint16_t)bytes_get(entry + 2, 2, big_endian),
+                     .count = bytes_get(entry + 4, word_bytes(big), big_endian)};
+    bool known = out->type < COUNT_OF(types) && types[out->type].value_bytes > 0 && out->count > 0;
+    return known ? entry + 4 + word_bytes(big) : NULL;
+}
+
+/* The same by id. NULL if the tag is absent, or has more values than the file has bytes. */
+static const uint8_t *find(const ifd *dir, uint16_t id, ifd_tag *out)
+{
+    const ifd_file *file = dir->file;
     for (size_t i = 0; i < dir->count; i++) {
-        const uint8_t *entry = dir->entries + i * entry_bytes(big);
-        if (bytes_get(entry, 2, big_endian) != id)
+        if (bytes_get(dir->entries + i * entry_bytes(file->big), 2, file->big_endian) != id)
             continue;
-        *out = (ifd_tag){.id = id,
-                         .type = (uint16_t)bytes_get(entry + 2, 2, big_endian),
-                         .count = bytes_get(entry + 4, word_bytes(big), big_endian)};
-        bool valid = out->type < COUNT_OF(types) && types[out->type].value_bytes > 0 &&
-                     out->count > 0 && out->count <= dir->file->source->size;
-        return valid ? entry + 4 + word_bytes(big) : NULL;
+        const uint8_t *field = describe(dir, i, out);
+        return out->count <= file->source->size ? field : NULL;
     }
     return NULL;
+}
+
+uint16_t ifd_cut_tag(const ifd *dir)
+{
+    const ifd_file *file = dir->file;
+    const size_t word = word_bytes(file->big);
+    for (size_t i = 0; i < dir->count; i++) {
+        ifd_tag tag;
+        const uint8_t *field = describe(dir, i, &tag);
+        if (field && ifd_tag_bytes(&tag) > word &&
+            !source_holds(file->source, bytes_get(field, word, file->big_endian),
+                          ifd_tag_bytes(&tag)))
+            return tag.id;
+    }
+    return 0;
 }
 
 /* The first `bytes` of a tag's values, in host order. */

@@ -45,6 +45,8 @@ typedef struct {
 jitsvc_status ifd_open(byte_source *source, ifd_file *out, jitsvc_error *err);
 jitsvc_status ifd_read(const ifd_file *file, uint64_t offset, arena *memory, ifd *out,
                        jitsvc_error *err);
+/* The first tag whose values run past the end of the file, or 0. */
+uint16_t ifd_cut_tag(const ifd *dir);
 /* How many values the tag has; 0 if it is absent. */
 uint64_t ifd_count(const ifd *dir, uint16_t id);
 /* The tag's first value, or `fallback` if it is absent, unreadable or not a number. */

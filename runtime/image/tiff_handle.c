@@ -63,7 +63,8 @@ static int on_error(TIFF *tiff, void *user, const char *module, const char *form
     return 1;
 }
 
-/* Some codecs only warn when their data runs out, and make up the rest. */
+/* Some codecs only warn when their data runs out, and make up the rest. In a group 4 fax, an end
+ * of line ends the whole strip. */
 static int on_warning(TIFF *tiff, void *user, const char *module, const char *format, va_list args)
 {
     (void)tiff;
@@ -71,10 +72,15 @@ static int on_warning(TIFF *tiff, void *user, const char *module, const char *fo
         const char *module, *text;
         bool fatal;
     } known[] = {
-        {"JPEGLib", "extraneous", false}, {"JPEGLib", "Corrupt", true},
-        {"JPEGLib", "Premature", true},   {"JPEGPreDecode", "Improper JPEG strip", true},
-        {"Fax", "Premature EOF", true},   {"Fax", "", false},
-        {"LibJpeg", "Corrupt", false},    {"PackBits", "", false},
+        {"JPEGLib", "extraneous", false},
+        {"JPEGLib", "Corrupt", true},
+        {"JPEGLib", "Premature", true},
+        {"JPEGPreDecode", "Improper JPEG strip", true},
+        {"Fax", "Premature EOF", true},
+        {"Fax4", "Premature EOL", true},
+        {"Fax", "", false},
+        {"LibJpeg", "Corrupt", false},
+        {"PackBits", "", false},
     };
     tiff_handle *handle = user;
     char message[sizeof handle->warning];

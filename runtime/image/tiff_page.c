@@ -61,8 +61,24 @@ static jitsvc_status describe_samples(image_reader *reader, TIFF *tiff, tiff_pix
     return JITSVC_OK;
 }
 
-static jitsvc_status describe_model(image_reader *reader, TIFF *tiff, tiff_pixels *p,
-                                    jitsvc_error *err)
+static uint16_t photometric_of(TIFF *tiff, const ifd *dir, const tiff_pixels *p)
+{
+    if (codec_gives_rgb(tiff))
+        return p->samples == 1 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB;
+    /* When libtiff cannot read a palette, it calls the indices grey. */
+    if (p->samples < 3 && ifd_number(dir, TIFFTAG_PHOTOMETRIC, 0) == PHOTOMETRIC_PALETTE)
+        return PHOTOMETRIC_PALETTE;
+    const bool fax = p->bits == 1 && short_field(tiff, TIFFTAG_COMPRESSION, 1) != COMPRESSION_NONE;
+    const uint16_t usual = p->samples >= 3 ? PHOTOMETRIC_RGB
+                           : fax           ? PHOTOMETRIC_MINISWHITE
+                                           : PHOTOMETRIC_MINISBLACK;
+    const uint16_t stated = short_field(tiff, TIFFTAG_PHOTOMETRIC, usual);
+    const bool colour = stated == PHOTOMETRIC_RGB || stated == PHOTOMETRIC_YCBCR;
+    return colour && p->samples == 1 ? PHOTOMETRIC_MINISBLACK : stated;
+}
+
+static jitsvc_status describe_model(image_reader *reader, TIFF *tiff, const ifd *dir,
+                                    tiff_pixels *p, jitsvc_error *err)
 {
     static const struct {
         uint16_t photometric;
@@ -85,14 +101,7 @@ static jitsvc_status describe_model(image_reader *reader, TIFF *tiff, tiff_pixel
         {PHOTOMETRIC_ITULAB, "ITU Lab", MODEL_PLAIN, 0, 0},
         {PHOTOMETRIC_CFA, "raw camera (CFA)", MODEL_PLAIN, 0, 0},
     };
-    const bool fax = p->bits == 1 && short_field(tiff, TIFFTAG_COMPRESSION, 1) != COMPRESSION_NONE;
-    const uint16_t usual = p->samples >= 3 ? PHOTOMETRIC_RGB
-                           : fax           ? PHOTOMETRIC_MINISWHITE
-                                           : PHOTOMETRIC_MINISBLACK;
-    uint16_t photometric =
-        codec_gives_rgb(tiff) ? PHOTOMETRIC_RGB : short_field(tiff, TIFFTAG_PHOTOMETRIC, usual);
-    if (p->samples == 1 && (photometric == PHOTOMETRIC_RGB || photometric == PHOTOMETRIC_YCBCR))
-        photometric = PHOTOMETRIC_MINISBLACK;
+    const uint16_t photometric = photometric_of(tiff, dir, p);
     size_t i = 0;
     while (i < COUNT_OF(models) && models[i].photometric != photometric)
         i++;
@@ -138,7 +147,7 @@ static jitsvc_status describe_palette(image_reader *reader, TIFF *tiff, tiff_pix
 {
     uint16_t *map[3];
     if (!TIFFGetField(tiff, TIFFTAG_COLORMAP, &map[0], &map[1], &map[2]))
-        return reader_damaged(reader, err, "its palette is missing");
+        return reader_damaged(reader, err, "its palette is missing or cut short");
     const size_t entries = (size_t)1 << p->bits;
     int shift = 0; /* old writers store 8-bit colours, against the standard */
     for (size_t i = 0; i < 3 * entries; i++)
@@ -149,14 +158,19 @@ static jitsvc_status describe_palette(image_reader *reader, TIFF *tiff, tiff_pix
     return JITSVC_OK;
 }
 
-static jitsvc_status describe_ycbcr(image_reader *reader, tiff_page *page, jitsvc_error *err)
+static jitsvc_status describe_ycbcr(image_reader *reader, const ifd *dir, tiff_page *page,
+                                    jitsvc_error *err)
 {
     TIFF *tiff = page->handle.tiff;
     tiff_pixels *p = &page->pixels;
     const float full = (float)((1 << p->bits) - 1), half = (full + 1) / 2;
     const float usual[6] = {0, full, half, full, half, full}, *codes = usual, *luma;
     uint16_t *step = page->subsampling;
-    TIFFGetField(tiff, TIFFTAG_REFERENCEBLACKWHITE, &codes);
+    if ((ifd_count(dir, TIFFTAG_REFERENCEBLACKWHITE) &&
+         !TIFFGetField(tiff, TIFFTAG_REFERENCEBLACKWHITE, &codes)) ||
+        (ifd_count(dir, TIFFTAG_YCBCRCOEFFICIENTS) &&
+         !TIFFGetField(tiff, TIFFTAG_YCBCRCOEFFICIENTS, &luma)))
+        return reader_damaged(reader, err, "its YCbCr tags are unreadable or cut short");
     TIFFGetFieldDefaulted(tiff, TIFFTAG_YCBCRCOEFFICIENTS, &luma);
     TIFFGetFieldDefaulted(tiff, TIFFTAG_YCBCRSUBSAMPLING, &step[0], &step[1]);
     memcpy(p->black_white, codes, sizeof p->black_white);
@@ -179,11 +193,11 @@ static jitsvc_status describe_pixels(image_reader *reader, const ifd *dir, tiff_
     page->subsampling[0] = page->subsampling[1] = 1;
     jitsvc_status status = describe_samples(reader, tiff, p, err);
     if (status == JITSVC_OK)
-        status = describe_model(reader, tiff, p, err);
+        status = describe_model(reader, tiff, dir, p, err);
     if (status == JITSVC_OK && p->model == MODEL_PALETTE)
         status = describe_palette(reader, tiff, p, err);
     if (status == JITSVC_OK && p->model == MODEL_YCBCR)
-        status = describe_ycbcr(reader, page, err);
+        status = describe_ycbcr(reader, dir, page, err);
     if (status == JITSVC_OK) {
         describe_alpha(tiff, dir, p);
         tiff_pixels_plan(p);
@@ -202,11 +216,13 @@ static jitsvc_status describe_storage(image_reader *reader, const ifd *dir, tiff
                                   page->compression, codec ? codec->name : "unknown to libtiff");
     }
     page->predictor = (uint16_t)fmin(ifd_number(dir, TIFFTAG_PREDICTOR, 1), UINT16_MAX);
-    if (page->compression == COMPRESSION_NONE && page->predictor > PREDICTOR_NONE)
-        report_warning(
-            &reader->options.warnings,
-            "%s: it names a predictor but no compression; the samples are read as stored",
-            reader->source.path);
+    if (page->predictor > PREDICTOR_NONE &&
+        (page->compression == COMPRESSION_NONE || page->compression == COMPRESSION_PACKBITS))
+        report_warning(&reader->options.warnings,
+                       "%s: it names a predictor, which %s data cannot have; the samples are read "
+                       "as stored",
+                       reader->source.path,
+                       page->compression == COMPRESSION_NONE ? "uncompressed" : "PackBits");
     page->swapped = TIFFIsByteSwapped(tiff);
     page->reversed = short_field(tiff, TIFFTAG_FILLORDER, 0) == FILLORDER_LSB2MSB;
     page->tiled = TIFFIsTiled(tiff);
@@ -286,6 +302,14 @@ static bool lists_all_blocks(const ifd *dir, const tiff_page *page, size_t count
                      ifd_count(dir, TIFFTAG_TILEOFFSETS) >= count;
 }
 
+/* Any bytes pass for uncompressed samples, and libtiff makes up byte counts that seem too small. */
+static bool covers_headers(const tiff_page *page, file_extent block)
+{
+    return page->compression == COMPRESSION_NONE &&
+           (block.offset < sizeof(TIFFHeaderClassic) ||
+            (block.offset <= page->directory && page->directory - block.offset < block.bytes));
+}
+
 static jitsvc_status locate_blocks(image_reader *reader, const ifd *dir, tiff_page *page,
                                    jitsvc_error *err)
 {
@@ -309,6 +333,9 @@ static jitsvc_status locate_blocks(image_reader *reader, const ifd *dir, tiff_pa
         if (!source_holds(&reader->source, block->offset, block->bytes) ||
             (double)decoded > greatest_expansion(page, block->bytes))
             return reader_overclaimed(reader, err);
+        if (covers_headers(page, *block))
+            return reader_damaged(reader, err, "%s %zu overlaps the header or the page's tags",
+                                  page->tiled ? "tile" : "strip", i);
         present++;
     }
     return present ? JITSVC_OK : reader_damaged(reader, err, "it has no pixel data");

@@ -17,6 +17,7 @@ typedef struct {
     uint64_t *directories; /* the offsets of those that are pages */
     size_t directory_count;
     bool has_overviews;
+    uint16_t cut_tag; /* the first, in any page */
     image_stack stack;
     tiff_page page;
 } tiff_file;
@@ -43,10 +44,12 @@ static jitsvc_status visit_directory(tiff_file *tiff, uint64_t *offset, jitsvc_e
     ifd dir;
     jitsvc_status status = ifd_read(&tiff->file, *offset, &memory, &dir, err);
     if (status == JITSVC_OK) {
-        if (is_overview_or_mask(&dir))
+        if (is_overview_or_mask(&dir)) {
             tiff->has_overviews = true;
-        else
+        } else {
             *PUSH(NULL, tiff->directories, tiff->directory_count) = *offset;
+            tiff->cut_tag = tiff->cut_tag ? tiff->cut_tag : ifd_cut_tag(&dir);
+        }
         *offset = dir.next;
     }
     arena_free(&memory);
@@ -92,8 +95,7 @@ static jitsvc_status find_directories(image_reader *reader, tiff_file *tiff, jit
 /* ImageJ (for stacks past 4 GB) and MetaMorph write one directory, and the pages back to back. */
 static uint64_t pages_behind(const tiff_file *tiff, const ifd *first)
 {
-    if (tiff->directory_count > 1 ||
-        ifd_number(first, TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE)
+    if (tiff->directory_count > 1)
         return 0;
     const uint64_t planes = ifd_count(first, TAG_METAMORPH_PLANES);
     return planes ? planes : stack_imagej_images(&tiff->stack);
@@ -108,6 +110,18 @@ static uint64_t plain_page_bytes(const ifd *dir)
     return bytes >= 1 && bytes < 0x1p62 ? (uint64_t)bytes : UINT64_MAX;
 }
 
+/* How many uncompressed pages fit from the first strip up to the directory or the file's end. */
+static uint64_t room_for_pages(const tiff_file *tiff, const ifd *first)
+{
+    const double start = ifd_number(first, TIFFTAG_STRIPOFFSETS, 0);
+    const double directory = (double)tiff->directories[0];
+    const double end = directory > start ? directory : (double)tiff->file.source->size;
+    if (start <= 0 || start > end ||
+        ifd_number(first, TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE)
+        return 0;
+    return (uint64_t)(end - start) / plain_page_bytes(first);
+}
+
 static jitsvc_status count_pages(image_reader *reader, tiff_file *tiff, const ifd *first,
                                  jitsvc_error *err)
 {
@@ -115,13 +129,11 @@ static jitsvc_status count_pages(image_reader *reader, tiff_file *tiff, const if
     const uint64_t behind = pages_behind(tiff, first);
     if (behind <= 1)
         return JITSVC_OK;
-    const double data_bytes =
-        (double)reader->source.size - ifd_number(first, TIFFTAG_STRIPOFFSETS, 0);
-    const uint64_t room = (uint64_t)fmax(data_bytes, 0) / plain_page_bytes(first);
+    const uint64_t room = room_for_pages(tiff, first);
     /* Programs that copy one page out of a stack often copy its description too. */
     if (room < 2) {
         report_warning(&reader->options.warnings,
-                       "%s: it claims %llu pages, but is too short for them; reading the first",
+                       "%s: it claims %llu pages, but only the first can be found and read",
                        reader->source.path, (unsigned long long)behind);
         return JITSVC_OK;
     }
@@ -142,6 +154,10 @@ static jitsvc_status tiff_open(image_reader *reader, jitsvc_error *err)
         status = find_directories(reader, tiff, err);
     if (status != JITSVC_OK)
         return status;
+    if (tiff->cut_tag)
+        report_warning(&reader->options.warnings,
+                       "%s: tag %d runs past the end of the file, which may be cut short",
+                       reader->source.path, tiff->cut_tag);
     const bool only_overviews = tiff->directory_count == 0;
     if (only_overviews)
         *PUSH(NULL, tiff->directories, tiff->directory_count) = tiff->file.first;

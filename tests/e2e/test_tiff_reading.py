@@ -8,7 +8,7 @@ import image_files as f
 import numpy as np
 import tifffile
 from harness import from_unit, noise
-from image_files import assert_decodes, assert_refuses, pack_rows, tiff_bytes, written
+from image_files import assert_decodes, assert_refuses, convert_all, pack_rows, tiff_bytes, written
 from PIL import Image
 
 rng = np.random.default_rng(6)
@@ -190,18 +190,51 @@ def test_quirks_of_real_writers(cli):
     assert_decodes(cli, cases, ".tif")
 
 
+def test_what_is_in_doubt_is_read_with_a_warning(cli):
+    image = noise(6, 8, 1)
+    plain, packbits = [image.tobytes()], [b"".join(b"\7" + row.tobytes() for row in image)]
+    stack = {f.DESCRIPTION: b"ImageJ=1.54\nimages=3\nslices=3\n"}
+    cases = {
+        "copied_page": (plain, stack, "it claims 3 pages"),
+        "packed_stack": (packbits, {**stack, f.COMPRESSION: 32773}, "it claims 3 pages"),
+        "predictor": (plain, {f.PREDICTOR: 2}, "it names a predictor"),
+        "packed_predictor": (
+            packbits,
+            {f.PREDICTOR: 2, f.COMPRESSION: 32773},
+            "it names a predictor",
+        ),
+        "cut_text": (plain, {f.DESCRIPTION: b"a long story"}, "tag 270 runs past the end"),
+    }
+    files = {name: tiff_bytes((6, 8), 8, strips, tags) for name, (strips, tags, _) in cases.items()}
+    files["cut_text"] = files["cut_text"][:-4]
+    _, printed = convert_all(cli, files)
+    for name, (_, _, words) in cases.items():
+        assert f"in/{name}: {words}" in printed
+        assert np.array_equal(cli.load(f"out/{name}.npy"), image), name
+
+
 def test_what_cannot_be_read_is_refused_by_name(cli):
     pixels = [bytes(range(48))]
     packed = zlib.compress(noise(40, 40, 1).tobytes())
     garbled = packed[:500] + bytes([packed[500] ^ 1]) + packed[501:]
     fax = by_pillow(Image.fromarray(noise(40, 77, 1) > 200), compression="group4")
     stack = by_tifffile(noise(4, 30, 20), imagej=True, truncate=True)
+    palette = by_pillow(Image.fromarray(noise(40, 40)).convert("P"), compression="tiff_lzw")
+    video = {f.PHOTOMETRIC: 6, f.SUBSAMPLING: [1, 1], f.BLACK_WHITE: [16, 235, 128, 240, 128, 240]}
     cases = {
         "empty.tif": (b"", "empty"),
         "text.tif": (b"not an image at all", "not a TIFF"),
         "unfinished.tif": (b"II*\0\0\0\0\0" + bytes(99), "no pages"),
         "cut.tif": (by_tifffile(noise(40, 40))[:-100], "cut short"),
         "cut_stack.tif": (stack[:-700], "room for 2 of its 4 pages"),
+        "cut_palette.tif": (palette[:-100], "palette is missing"),
+        "no_palette.tif": (tiff_bytes((6, 8), 8, pixels, {f.PHOTOMETRIC: 3}), "palette is missing"),
+        "cut_ycbcr.tif": (tiff_bytes((2, 8, 3), 8, pixels, video)[:-2], "YCbCr tags"),
+        "into_tags.tif": (tiff_bytes((7, 8), 8, pixels), "strip 0 overlaps"),
+        "from_header.tif": (
+            tiff_bytes((12, 8), 8, pixels * 2, {f.ROWS: 6, f.OFFSETS: [8, 0]}),
+            "strip 1 overlaps",
+        ),
         "lost_page.tif": (tiff_bytes((6, 8), 8, pixels, link=9000), "cut short"),
         "claims.tif": (tiff_bytes((40000, 40000), 8, pixels), "cannot hold the 40000x40000"),
         "claims_rows.tif": (tiff_bytes((9000, 8), 8, pixels, {f.ROWS: 6}), "cannot hold"),
@@ -213,6 +246,7 @@ def test_what_cannot_be_read_is_refused_by_name(cli):
         "garbled.tif": (tiff_bytes((40, 40), 8, [garbled], {f.COMPRESSION: 8}), "garbled"),
         "garbled_long.tif": (tiff_bytes((39, 40), 8, [garbled], {f.COMPRESSION: 8}), "garbled"),
         "short_fax.tif": (tiff_bytes((40, 77), 1, [fax[8:108]], {f.COMPRESSION: 4}), "damaged"),
+        "ended_fax.tif": (tiff_bytes((60, 77), 1, [fax[8:]], {f.COMPRESSION: 4}), "line 40"),
         "complex.tif": (by_tifffile(np.ones((3, 5), "c8")), "complex"),
         "codec.tif": (tiff_bytes((6, 8), 8, pixels, {f.COMPRESSION: 33005}), "compression 33005"),
         "raw.tif": (tiff_bytes((6, 8), 8, pixels, {f.PHOTOMETRIC: 32803}), "CFA"),
