@@ -111,6 +111,11 @@ void meta_read_exif(image_meta *meta, byte_span exif, arena *memory)
         meta_read_tags(meta, &dir, memory);
 }
 
+bool meta_says_nan(const char *text)
+{
+    return strcasestr(text, "nan") != NULL;
+}
+
 void meta_write_tags(const image_meta *meta, tag_list *tags, arena *memory)
 {
     if (meta->resolution.unit) {

@@ -36,6 +36,7 @@ struct image_meta {
     /* The first `colours` channels are grey (1) or RGB (3); 0 leaves it to the channel count. */
     int colours;
     int alpha;           /* with `colours`: which channel it is, or 0 for none */
+    bool recoded;        /* reading changed the samples' values: it scaled or inverted them, say */
     tag_list geo_place;  /* GeoTIFF: where the pixels lie */
     tag_list geo_values; /* GDAL: no-data value, scale, offset and statistics */
     image_stack stack;
@@ -49,6 +50,9 @@ void meta_set_text(image_meta *meta, text_field field, const char *text, size_t 
 /* From the tags that TIFF and EXIF share: orientation, resolution, texts and camera. */
 void meta_read_tags(image_meta *meta, const ifd *dir, arena *memory);
 void meta_read_exif(image_meta *meta, byte_span exif, arena *memory);
+
+/* Whether the text of a no-data value is one of the spellings of NaN. */
+bool meta_says_nan(const char *text);
 
 /* Resolution, texts and camera as TIFF and EXIF tags. */
 void meta_write_tags(const image_meta *meta, tag_list *tags, arena *memory);

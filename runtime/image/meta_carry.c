@@ -57,16 +57,18 @@ static const char *why_displaced(const image_meta *from, const meta_target *to)
 static bool only_marks_nan(const tag_list *values)
 {
     return values->count == 1 && values->items[0].id == TIFFTAG_GDAL_NODATA &&
-           strcmp(values->items[0].data, "nan") == 0;
+           meta_says_nan(values->items[0].data);
 }
 
 static const char *why_revalued(const image_meta *from, const meta_target *to)
 {
     if (from->layout.type != to->layout->type)
         return "the sample type changed";
-    if (to->options->computed && !only_marks_nan(&from->geo_values))
+    if (only_marks_nan(&from->geo_values))
+        return NULL;
+    if (to->options->computed)
         return "a step changed the values";
-    return NULL;
+    return from->recoded ? "the values were converted as they were read" : NULL;
 }
 
 static void drop_tags_if(const char *why, const meta_target *to, const char *what, tag_list *tags)

@@ -111,7 +111,7 @@ static bool keeps_all_pages(const image_stack *stack, const meta_target *to)
 
 static bool keeps_values(const image_meta *from, const meta_target *to)
 {
-    return !to->options->computed && from->layout.type == to->layout->type;
+    return !to->options->computed && !from->recoded && from->layout.type == to->layout->type;
 }
 
 static void carry_imagej(const image_meta *from, const meta_target *to, const char *displaced,

@@ -30,22 +30,42 @@ typedef struct {
     size_t block_bytes;
 } worker;
 
-/* GDAL leaves out blocks that hold nothing but the no-data value. */
-static void fill_absent(const tiff_page *page, uint8_t *out, size_t bytes)
+/* An integer type's nearest to `value`, in two's complement; 0 for NaN. */
+static uint64_t nearest_integer(const tiff_pixels *p, double value)
 {
-    const size_t width = page->pixels.bits / 8;
-    const double wide = page->no_data;
+    const bool is_signed = p->format == SAMPLEFORMAT_INT;
+    const uint64_t top = UINT64_MAX >> (64 - p->bits + is_signed);
+    value = round(value);
+    if (value >= (double)top)
+        return top;
+    if (value > 0)
+        return (uint64_t)value;
+    return is_signed && value < 0 ? (uint64_t)(int64_t)fmax(value, -(double)top - 1) : 0;
+}
+
+/* GDAL leaves out blocks that hold nothing but the no-data value. */
+static jitsvc_status fill_absent(const page_job *job, uint8_t *out, size_t bytes, jitsvc_error *err)
+{
+    const tiff_pixels *p = &job->page->pixels;
+    const size_t width = p->bits / 8;
+    const double wide = job->page->no_data;
     const float single = (float)wide;
-    uint8_t sample[8] = {0};
-    if (page->pixels.format != SAMPLEFORMAT_IEEEFP && fabs(wide) < 0x1p63)
-        bytes_put(sample, width, HOST_IS_BIG_ENDIAN, (uint64_t)(int64_t)wide);
-    else if (width == sizeof single)
-        memcpy(sample, &single, sizeof single);
-    else if (width == sizeof wide)
-        memcpy(sample, &wide, sizeof wide);
     memset(out, 0, bytes);
-    for (size_t at = 0; wide != 0 && page->pixels.bits % 8 == 0 && at < bytes; at += width)
+    if (wide == 0)
+        return JITSVC_OK;
+    if (p->bits % 8 || (p->format == SAMPLEFORMAT_IEEEFP && width < sizeof single))
+        return reader_unsupported(job->reader, err,
+                                  "a sparse TIFF of %d-bit samples is supported only with a "
+                                  "no-data value of 0",
+                                  p->bits);
+    uint8_t sample[sizeof wide];
+    if (p->format != SAMPLEFORMAT_IEEEFP)
+        bytes_put(sample, width, HOST_IS_BIG_ENDIAN, nearest_integer(p, wide));
+    else
+        memcpy(sample, width == sizeof single ? (const void *)&single : &wide, width);
+    for (size_t at = 0; at < bytes; at += width)
         memcpy(out + at, sample, width);
+    return JITSVC_OK;
 }
 
 static jitsvc_status decode_with_libtiff(worker *w, size_t block, uint8_t *out, jitsvc_error *err)
@@ -69,10 +89,8 @@ static jitsvc_status decode_with_libtiff(worker *w, size_t block, uint8_t *out, 
 static jitsvc_status decode_block(worker *w, size_t block, uint8_t *out, jitsvc_error *err)
 {
     const tiff_page *page = w->job->page;
-    if (page->blocks[block].bytes == 0) {
-        fill_absent(page, out, tiff_block_bytes(page, block));
-        return JITSVC_OK;
-    }
+    if (page->blocks[block].bytes == 0)
+        return fill_absent(w->job, out, tiff_block_bytes(page, block), err);
     return tiff_inflate_handles(page)
                ? tiff_inflate(&w->inflater, w->job->reader, page, block, out, err)
                : decode_with_libtiff(w, block, out, err);

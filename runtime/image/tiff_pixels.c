@@ -28,9 +28,14 @@ void tiff_pixels_plan(tiff_pixels *p)
     p->type = p->model == MODEL_PALETTE ? DT_U8 : !fraction ? DT_F32 : p->bits > 8 ? DT_U16 : DT_U8;
     p->colours = p->model == MODEL_PLAIN ? p->colour_samples : 3;
     p->channels = p->colours + p->samples - p->colour_samples;
-    p->as_stored = p->model == MODEL_PLAIN && !p->inverted && !p->premultiplied &&
-                   (fraction || p->format == SAMPLEFORMAT_IEEEFP) &&
+    p->as_stored = !tiff_pixels_recoded(p) && (fraction || p->format == SAMPLEFORMAT_IEEEFP) &&
                    (size_t)p->bits == 8 * dtype_bytes(p->type);
+}
+
+bool tiff_pixels_recoded(const tiff_pixels *p)
+{
+    const bool scaled = p->type != DT_F32 && p->bits % 8 != 0;
+    return p->model != MODEL_PLAIN || p->inverted || p->premultiplied || scaled;
 }
 
 static inline uint64_t sample_bits(const uint8_t *row, size_t index, int bits)

@@ -36,6 +36,8 @@ typedef struct {
 } tiff_pixels;
 
 void tiff_pixels_plan(tiff_pixels *pixels);
+/* Whether the numbers that come out differ from those stored, by more than rounding. */
+bool tiff_pixels_recoded(const tiff_pixels *pixels);
 
 /* Converts rows, for one thread. */
 typedef struct tiff_converter tiff_converter;

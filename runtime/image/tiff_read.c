@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { TAG_METAMORPH_PLANES = 33629, TAG_RPC_COEFFICIENTS = 50844 };
 enum { TAG_GEO_KEYS = 34735, TAG_GEO_DOUBLES = 34736, TAG_GEO_TEXTS = 34737 };
@@ -196,6 +195,7 @@ static void read_meta(image_reader *reader, const ifd *dir, size_t index)
         meta->texts[TEXT_DESCRIPTION] = NULL;
     meta->icc = load_bytes(dir, TIFFTAG_ICCPROFILE, memory);
     meta->xmp = load_bytes(dir, TIFFTAG_XMLPACKET, memory);
+    meta->recoded = tiff_pixels_recoded(pixels);
     meta->colours = pixels->colours;
     meta->alpha = pixels->alpha ? pixels->alpha - pixels->colour_samples + pixels->colours : 0;
     ifd_load_all(dir, place_tags, memory, &meta->geo_place);
@@ -210,7 +210,7 @@ static double no_data_value(const ifd *dir, arena *memory)
 {
     const char *text = load_bytes(dir, TIFFTAG_GDAL_NODATA, memory).data;
     double value;
-    if (text && strcmp(text, "nan") == 0)
+    if (text && meta_says_nan(text))
         return NAN;
     return text && text_to_number(text, &value) ? value : 0;
 }

@@ -9,7 +9,15 @@ import numpy as np
 import pytest
 import tifffile
 from harness import assert_close, noise
-from image_files import convert_all, png_bytes, png_chunk, written
+from image_files import (
+    PHOTOMETRIC,
+    SAMPLE_FORMAT,
+    convert_all,
+    png_bytes,
+    png_chunk,
+    tiff_bytes,
+    written,
+)
 from PIL import Image, PngImagePlugin
 
 DESCRIPTION, COPYRIGHT, ICC, XMP, NO_DATA = 270, 33432, 34675, 700, 42113
@@ -166,6 +174,26 @@ def test_geotiff_tags_are_kept_while_they_are_true(cli, options, output, placed,
     kept = getattr(Image.open(cli.dir / output), "tag_v2", {})
     assert {tag: kept[tag] for tag in GEO if tag in kept} == (GEO if placed else {})
     assert kept.get(NO_DATA) == ("255" if no_data else None)
+
+
+def test_what_is_said_of_values_goes_when_reading_changes_them(cli):
+    said = {NO_DATA: b"7", DESCRIPTION: b"ImageJ=1.54\nmin=2.0\nmax=9.0\n"}
+    kinds = {
+        "plain": (16, {}),
+        "signed": (16, {SAMPLE_FORMAT: 2}),
+        "scaled": (12, {}),
+        "inverted": (8, {PHOTOMETRIC: 0}),
+    }
+    files = {
+        name: tiff_bytes((1, 8), bits, [bytes(bits)], said | tags)
+        for name, (bits, tags) in kinds.items()
+    }
+    _, printed = convert_all(cli, files, "out/{stem}.tif")
+    for name in kinds:
+        kept = name in ("plain", "signed")
+        with tifffile.TiffFile(cli.dir / f"out/{name}.tif") as tiff:
+            assert (NO_DATA in tiff.pages[0].tags, "max" in tiff.imagej_metadata) == (kept, kept)
+        assert (f"{name}.tif: dropped the GeoTIFF no-data" in printed) != kept
 
 
 STACK = noise(6 * 7, 9, 1, np.uint16).reshape(3, 2, 7, 9)

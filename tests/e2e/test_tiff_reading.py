@@ -190,6 +190,26 @@ def test_quirks_of_real_writers(cli):
     assert_decodes(cli, cases, ".tif")
 
 
+def test_absent_strips_hold_the_no_data_value(cli):
+    cases = {}
+    for code, text, value in [
+        ("f4", "nan", np.nan),
+        ("f4", "NaN", np.nan),
+        ("f4", "-nan", np.nan),
+        ("f8", "-inf", -np.inf),
+        ("f2", "0", 0),
+        ("i2", "-9999", -9999),
+        ("i2", "-3.4e38", -32768),
+        ("i4", "nan", 0),
+        ("u4", "4294967295", 2**32 - 1),
+        ("u8", "18446744073709551615", 2**64 - 1),
+    ]:
+        tags = {f.ROWS: 1, f.SAMPLE_FORMAT: "uif".index(code[0]) + 1, f.NO_DATA: text.encode()}
+        data = tiff_bytes((2, 3), 8 * int(code[1]), [np.ones(3, code).tobytes(), None], tags)
+        cases[f"{len(cases)}"] = data, np.array([[1] * 3, [value] * 3], "f4")
+    assert_decodes(cli, cases, ".tif")
+
+
 def test_what_is_in_doubt_is_read_with_a_warning(cli):
     image = noise(6, 8, 1)
     plain, packbits = [image.tobytes()], [b"".join(b"\7" + row.tobytes() for row in image)]
@@ -247,6 +267,10 @@ def test_what_cannot_be_read_is_refused_by_name(cli):
         "garbled_long.tif": (tiff_bytes((39, 40), 8, [garbled], {f.COMPRESSION: 8}), "garbled"),
         "short_fax.tif": (tiff_bytes((40, 77), 1, [fax[8:108]], {f.COMPRESSION: 4}), "damaged"),
         "ended_fax.tif": (tiff_bytes((60, 77), 1, [fax[8:]], {f.COMPRESSION: 4}), "line 40"),
+        "sparse.tif": (
+            tiff_bytes((8, 8), 12, [*pixels, None], {f.ROWS: 4, f.NO_DATA: b"4095"}),
+            "no-data value of 0",
+        ),
         "complex.tif": (by_tifffile(np.ones((3, 5), "c8")), "complex"),
         "codec.tif": (tiff_bytes((6, 8), 8, pixels, {f.COMPRESSION: 33005}), "compression 33005"),
         "raw.tif": (tiff_bytes((6, 8), 8, pixels, {f.PHOTOMETRIC: 32803}), "CFA"),
