@@ -54,11 +54,24 @@ static jitsvc_status read_header(image_reader *reader, png_facts *out, jitsvc_er
 /* As libpng judges it, which passes over a tRNS chunk that does not fit the image. */
 static bool transparency_fits(const png_facts *facts, uint64_t length)
 {
-    if (facts->pixel_data_bytes > 0 || facts->colour_type & PNG_COLOR_MASK_ALPHA)
+    if (facts->pixel_data_bytes > 0)
         return false;
     if (facts->colour_type == PNG_COLOR_TYPE_PALETTE)
         return length > 0 && length <= facts->palette_size;
     return length == 2 * (uint64_t)stored_channels(facts->colour_type);
+}
+
+static void note_transparency(image_reader *reader, uint64_t length)
+{
+    png_facts *facts = reader->state;
+    if (facts->colour_type & PNG_COLOR_MASK_ALPHA)
+        return;
+    if (transparency_fits(facts, length))
+        facts->transparent = true;
+    else
+        report_warning(&reader->options.warnings,
+                       "%s: passed over transparency (tRNS) that does not fit the image",
+                       reader->source.path);
 }
 
 static jitsvc_status read_meta_chunk(image_reader *reader, uint64_t offset, size_t bytes,
@@ -85,7 +98,7 @@ static jitsvc_status visit_chunk(image_reader *reader, const char *type, uint64_
     else if (memcmp(type, "PLTE", 4) == 0)
         facts->palette_size = smaller(length / 3, 1u << facts->depth);
     else if (memcmp(type, "tRNS", 4) == 0)
-        facts->transparent |= transparency_fits(facts, length);
+        note_transparency(reader, length);
     else if (memcmp(type, "acTL", 4) == 0)
         report_warning(&reader->options.warnings,
                        "%s: an animated PNG, of which only the still image is read",
@@ -155,9 +168,13 @@ static void on_error(png_structp png, png_const_charp message)
 /* What libpng only warns of is about metadata, which it is not asked for, except for these. */
 static void on_warning(png_structp png, png_const_charp message)
 {
-    if (strstr(message, "incorrect data check") || strstr(message, "ADLER32") ||
-        strstr(message, "exceeding num_palette"))
+    const image_reader *reader = ((libpng_job *)png_get_error_ptr(png))->reader;
+    if (strstr(message, "incorrect data check") || strstr(message, "ADLER32"))
         on_error(png, message);
+    if (strstr(message, "Too much image data"))
+        report_warning(&reader->options.warnings,
+                       "%s: it holds more pixels than its header says; the rest are passed over",
+                       reader->source.path);
 }
 
 static void on_read(png_structp png, png_bytep data, size_t bytes)
@@ -169,30 +186,69 @@ static void on_read(png_structp png, png_bytep data, size_t bytes)
     job->offset += bytes;
 }
 
-static void decode_rows(png_structp png, png_infop info, const layout *l, uint8_t *samples)
+/* Turns the indices at the start of each row into colours. libpng would make one that is past the
+ * palette's end black, without a word. */
+static void expand_palette(png_structp png, png_infop info, const layout *l, uint8_t *samples)
 {
+    png_colorp palette = NULL;
+    png_bytep alphas = NULL;
+    int count = 0, alpha_count = 0;
+    png_get_PLTE(png, info, &palette, &count);
+    png_get_tRNS(png, info, &alphas, &alpha_count, NULL);
+    uint8_t colours[PNG_MAX_PALETTE_LENGTH][4];
+    for (int i = 0; i < count; i++) {
+        memcpy(colours[i], &palette[i], sizeof palette[i]);
+        colours[i][3] = i < alpha_count ? alphas[i] : UINT8_MAX;
+    }
+    const size_t width = l->shape[1], channels = l->shape[2];
+    for (uint8_t *row = samples, *end = row + layout_bytes(l); row < end; row += width * channels)
+        for (size_t x = width; x-- > 0;) {
+            if (row[x] >= count)
+                png_error(png, "a pixel's colour is not in its palette");
+            if (channels == 4)
+                memcpy(row + 4 * x, colours[row[x]], 4);
+            else
+                memcpy(row + 3 * x, colours[row[x]], 3);
+        }
+}
+
+static void decode_rows(png_structp png, png_infop info, const image_reader *reader,
+                        uint8_t *samples)
+{
+    const png_facts *facts = reader->state;
+    const layout *l = &reader->stored;
+    const bool indexed = facts->colour_type == PNG_COLOR_TYPE_PALETTE;
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_check_for_invalid_index(png, 0); /* expand_palette() does */
     png_read_info(png, info);
-    png_set_expand(png);
+    if (facts->transparent != (png_get_valid(png, info, PNG_INFO_tRNS) != 0))
+        png_error(png, "its tRNS chunk is damaged");
+    if (indexed)
+        png_set_packing(png);
+    else
+        png_set_expand(png);
     if (!HOST_IS_BIG_ENDIAN)
         png_set_swap(png);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     const size_t row_bytes = layout_bytes(l) / l->shape[0];
-    if (png_get_rowbytes(png, info) != row_bytes || png_get_image_height(png, info) != l->shape[0])
-        png_error(png, "its tRNS chunk is damaged");
+    if (png_get_rowbytes(png, info) != (indexed ? facts->width : row_bytes) ||
+        png_get_image_height(png, info) != facts->height)
+        png_error(png, "it changed while it was being read");
     for (int pass = 0; pass < passes; pass++)
         for (int64_t y = 0; y < l->shape[0]; y++)
             png_read_row(png, samples + y * row_bytes, NULL);
     png_read_end(png, NULL);
+    if (indexed)
+        expand_palette(png, info, l, samples);
 }
 
 static void decode_guarded(png_structp png, png_infop info, libpng_job *job, void *samples)
 {
     if (setjmp(png_jmpbuf(png)) == 0) {
         png_set_read_fn(png, job, on_read);
-        decode_rows(png, info, &job->reader->stored, samples);
+        decode_rows(png, info, job->reader, samples);
     }
 }
 

@@ -42,18 +42,33 @@ def test_every_kind_of_png(cli):
                 alpha = from_unit((values != values[0, 0]).any(2) * 1.0, dtype)
                 data = png_bytes(values, bits, kind, key, interlace=interlace)
                 cases[name + "_key"] = data, np.dstack([want, alpha])
-    for bits in [1, 2, 4, 8]:
-        index, colours = rng.integers(0, 2**bits, (11, 13)), noise(2**bits, 4, 1)
+    for (bits, count), interlace in itertools.product(
+        [(1, 2), (2, 4), (4, 16), (4, 5), (8, 256), (8, 3)], [False, True]
+    ):
+        index, colours = rng.integers(0, count, (11, 13)), noise(count, 4, 1)
         colours[-1, 3] = 255  # tRNS may stop early
         palette = png_chunk(b"PLTE", colours[:, :3].tobytes())
-        cases[f"palette{bits}"] = png_bytes(index, bits, 3, palette), colours[index][..., :3]
-        palette += png_chunk(b"tRNS", colours[:-1, 3].tobytes())
-        cases[f"palette{bits}_alpha"] = png_bytes(index, bits, 3, palette), colours[index]
+        for channels, alpha in [(3, b""), (4, png_chunk(b"tRNS", colours[:-1, 3].tobytes()))]:
+            data = png_bytes(index, bits, 3, palette + alpha, interlace=interlace)
+            cases[f"palette{count}_{channels}_{interlace}"] = data, colours[index][..., :channels]
     rgba, wide = noise(4, 5, 4), noise(1, 1_000_001, 1) // 128
     cases["needless_key"] = png_bytes(rgba, 8, 6, png_chunk(b"tRNS", bytes(6))), rgba
     cases["trailing_bytes"] = png_bytes(rgba, 8, 6) + b"junk", rgba
     cases["wide"] = png_bytes(wide, 1, 0), wide * 255
     assert_decodes(cli, cases, ".png")
+
+
+def test_a_png_in_doubt_is_read_with_a_warning(cli):
+    image = noise(20, 30, 1)
+    files = {
+        "long.png": png_bytes(image, 8, 0, size=(30, 19)),
+        "key.png": png_bytes(image, 8, 0, png_chunk(b"tRNS", bytes(6))),
+    }
+    _, printed = convert_all(cli, files)
+    assert "long.png: it holds more pixels" in printed
+    assert "key.png: passed over transparency" in printed
+    assert_close(cli.load("out/long.npy"), image[:19], 0)
+    assert_close(cli.load("out/key.npy"), image, 0)
 
 
 def test_every_kind_of_jpeg(cli):
@@ -100,6 +115,7 @@ def test_damaged_and_unreadable_files_are_refused_by_name(cli):
     png = png_bytes(noise(20, 20), 8, 2)
     jpeg = written(PHOTO.save, "JPEG")
     progressive = written(PHOTO.save, "JPEG", progressive=True)
+    palette, alpha = png_chunk(b"PLTE", bytes(9)), png_chunk(b"tRNS", b"ab")
     size = jpeg.index(b"\xff\xc0") + 5
     cases = {
         "cut.png": (png[:-200], "cut short"),
@@ -107,6 +123,11 @@ def test_damaged_and_unreadable_files_are_refused_by_name(cli):
         "as_text.png": (png.replace(b"\r\n", b"\n"), "signature"),
         "claims.png": (png_bytes(noise(20, 20), 8, 2, size=(40000, 40000)), "cannot hold"),
         "taller.png": (png_bytes(noise(20, 20), 8, 2, size=(20, 21)), "damaged PNG"),
+        "index.png": (png_bytes(np.array([[0, 3]]), 2, 3, palette), "not in its palette"),
+        "alpha.png": (
+            png_bytes(np.array([[0, 2]]), 8, 3, palette + alpha.replace(b"ab", b"ba")),
+            "tRNS chunk is damaged",
+        ),
         "vast.png": (png_bytes(noise(20, 20), 8, 2, size=(2**30, 2**30)), "over the limit"),
         "cut_baseline.jpg": (jpeg[:-200], "damaged JPEG"),
         "cut_between_scans.jpg": (progressive[: progressive.rindex(b"\xff\xc4")], "cut short"),
