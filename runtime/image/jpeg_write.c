@@ -138,7 +138,7 @@ static void write_rows(jpeg_output *out)
         lost |= flat && flatten_row(meta, given, flat);
         jpeg_write_scanlines(&out->codec, &row, 1);
     }
-    if (lost && meta->alpha)
+    if (lost && meta->alpha == meta->layout.shape[2] - 1)
         meta_warn_dropped(&target, "alpha channel", "JPEG has none; the image was laid over white");
     else if (lost)
         meta_warn_dropped(&target, "last channel", "JPEG holds only one or three");

@@ -194,6 +194,8 @@ def test_jpeg_output_follows_quality_and_lays_alpha_over_white(cli):
     cli.save("in/rgb.npy", photo)
     cli.save("in/grey.npy", photo[..., 0])
     cli.save("in/rgba.npy", np.dstack([photo, alpha]))
+    options = {"photometric": "minisblack", "planarconfig": "contig", "extrasamples": [2, 0, 0]}
+    tifffile.imwrite(cli.dir / "in/bands.tif", np.dstack([photo, alpha]), **options)
     cli.write(
         "p.ini",
         """
@@ -208,6 +210,7 @@ def test_jpeg_output_follows_quality_and_lays_alpha_over_white(cli):
     )
     printed = cli.run("p.ini", "in").stderr
     assert "rgba.jpg: dropped the alpha channel" in printed and "rgb.jpg" not in printed
+    assert "bands.jpg: dropped the last channel" in printed
     flat = from_unit(1 - (1 - photo / 255) * alpha / 255, np.uint8)
     for name, want in [("rgb", photo), ("grey", photo[..., 0]), ("rgba", flat)]:
         assert_close(np.array(Image.open(cli.dir / f"best/{name}.jpg")), want, 5)
