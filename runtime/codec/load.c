@@ -23,12 +23,10 @@ static jitsvc_status fill_from_file(void *user, void *chunk, size_t offset, size
     char *to = chunk;
     for (; extent < end && offset >= extent->bytes; extent++)
         offset -= extent->bytes;
-    while (bytes > 0 && extent < end) {
-        uint64_t start = extent->offset + offset, run = extent->bytes - offset;
-        for (extent++; run < bytes && extent < end && extent->offset == start + run; extent++)
-            run += extent->bytes;
-        size_t step = smaller(run, bytes);
-        jitsvc_status status = fd_read_at(from->page->fd, from->path, to, step, start, err);
+    for (; bytes > 0 && extent < end; extent++) {
+        size_t step = smaller(extent->bytes - offset, bytes);
+        jitsvc_status status =
+            fd_read_at(from->page->fd, from->path, to, step, extent->offset + offset, err);
         if (status != JITSVC_OK)
             return status;
         to += step, bytes -= step, offset = 0;
