@@ -12,6 +12,23 @@
 static const char *const keywords[TEXT_COUNT] = {
     [TEXT_DESCRIPTION] = "Description", [TEXT_COPYRIGHT] = "Copyright", [TEXT_ARTIST] = "Author"};
 
+void png_format_of(const layout *l, uint8_t format[PNG_FORMAT_BYTES])
+{
+    static const uint8_t colour_types[] = {[1] = 0, [2] = 4, [3] = 2, [4] = 6};
+    memset(format, 0, PNG_FORMAT_BYTES);
+    format[0] = (uint8_t)(8 * dtype_bytes(l->type));
+    format[1] = colour_types[l->shape[2]];
+}
+
+bool png_chunk_is_ancillary(const uint8_t *type)
+{
+    enum { LOWER_CASE = 0x20 };
+    for (int i = 0; i < 4; i++)
+        if ((type[i] | LOWER_CASE) < 'a' || (type[i] | LOWER_CASE) > 'z')
+            return false;
+    return type[0] & LOWER_CASE;
+}
+
 void png_chunk_add(strbuf *out, const char *type, const void *data, size_t bytes)
 {
     bytes_put(strbuf_extend(out, 4), 4, true, bytes);

@@ -9,6 +9,12 @@
 /* A chunk is a length and a type, the data, and a CRC of type and data. */
 enum { PNG_SIGNATURE_BYTES = 8, PNG_CHUNK_HEAD = 8, PNG_CHUNK_FRAME = 12, PNG_IHDR_BYTES = 13 };
 
+/* What IHDR says after the size, for samples that are stored as `l` has them and not interlaced. */
+enum { PNG_FORMAT_BYTES = 5 };
+void png_format_of(const layout *l, uint8_t format[PNG_FORMAT_BYTES]);
+
+/* Whether a chunk's type is well formed, and one that a reader may ignore. */
+bool png_chunk_is_ancillary(const uint8_t *type);
 void png_chunk_add(strbuf *out, const char *type, const void *data, size_t bytes);
 /* Whether a whole chunk's CRC holds. */
 bool png_chunk_intact(byte_span chunk);

@@ -5,14 +5,14 @@
 #include "base/bytes.h"
 #include "base/cgroup.h"
 #include "base/file.h"
+#include "image/png_chunks.h"
 #include "image/png_fast_loops.h"
 #include "image/png_fast_scratch.h"
 
 #include <libdeflate.h>
 #include <sys/stat.h>
 
-enum { SIGNATURE_BYTES = 8, CHUNK_FRAME_BYTES = 12, IHDR_BYTES = 13, ANCILLARY = 0x20 };
-enum { HEADER_BYTES = SIGNATURE_BYTES + CHUNK_FRAME_BYTES + IHDR_BYTES };
+enum { HEADER_BYTES = PNG_SIGNATURE_BYTES + PNG_CHUNK_FRAME + PNG_IHDR_BYTES };
 
 enum { WAVE_MIN_PIXELS = 32 };
 
@@ -26,23 +26,15 @@ static uint32_t get_be32(const uint8_t *from)
 
 static bool header_matches(const uint8_t *file, const layout *l)
 {
-    static const uint8_t start[] = "\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
-    static const uint8_t colour_types[] = {0, 4, 2, 6};
+    static const uint8_t start[] = PNG_SIGNATURE "\0\0\0\rIHDR";
     if ((l->type != DT_U8 && l->type != DT_U16) || l->shape[2] < 1 || l->shape[2] > 4)
         return false;
-    const uint8_t format[] = {8 * dtype_bytes(l->type), colour_types[l->shape[2] - 1], 0, 0, 0};
+    uint8_t format[PNG_FORMAT_BYTES];
+    png_format_of(l, format);
     const uint8_t *fields = file + sizeof start - 1;
     return memcmp(file, start, sizeof start - 1) == 0 && get_be32(fields) == l->shape[1] &&
            get_be32(fields + 4) == l->shape[0] && memcmp(fields + 8, format, sizeof format) == 0 &&
            layout_count(l) > 0;
-}
-
-static bool is_harmless(const uint8_t *type)
-{
-    for (int i = 0; i < 4; i++)
-        if ((type[i] | ANCILLARY) < 'a' || (type[i] | ANCILLARY) > 'z')
-            return false;
-    return type[0] & ANCILLARY;
 }
 
 /* Checks every chunk, and moves the image data to the start of `file`. Returns its length, or 0. */
@@ -50,10 +42,10 @@ static size_t gather_stream(uint8_t *file, size_t file_bytes)
 {
     size_t stream_bytes = 0;
     enum { BEFORE, AMONG, AFTER } data_chunks = BEFORE;
-    for (size_t at = SIGNATURE_BYTES; file_bytes - at >= CHUNK_FRAME_BYTES;) {
+    for (size_t at = PNG_SIGNATURE_BYTES; file_bytes - at >= PNG_CHUNK_FRAME;) {
         size_t bytes = get_be32(file + at);
         const uint8_t *type = file + at + 4, *data = type + 4;
-        if (bytes > INT32_MAX || bytes > file_bytes - at - CHUNK_FRAME_BYTES ||
+        if (bytes > INT32_MAX || bytes > file_bytes - at - PNG_CHUNK_FRAME ||
             libdeflate_crc32(0, type, 4 + bytes) != get_be32(data + bytes))
             return 0;
         if (memcmp(type, "IEND", 4) == 0)
@@ -62,12 +54,12 @@ static size_t gather_stream(uint8_t *file, size_t file_bytes)
             data_chunks = AMONG;
             memmove(file + stream_bytes, data, bytes);
             stream_bytes += bytes;
-        } else if (at > SIGNATURE_BYTES && !is_harmless(type)) {
+        } else if (at > PNG_SIGNATURE_BYTES && !png_chunk_is_ancillary(type)) {
             return 0;
         } else if (data_chunks == AMONG) {
             data_chunks = AFTER;
         }
-        at += CHUNK_FRAME_BYTES + bytes;
+        at += PNG_CHUNK_FRAME + bytes;
     }
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/threads.h"
+#include "image/png_chunks.h"
 #include "image/png_fast_deflate.h"
 #include "image/png_fast_scratch.h"
 
@@ -12,7 +13,7 @@
 #include <stdatomic.h>
 #include <zlib.h>
 
-enum { CHUNK_HEAD_BYTES = 8, ZLIB_HEAD_BYTES = 2 };
+enum { ZLIB_HEAD_BYTES = 2 };
 enum { LEVEL_BUSY = 2, LEVEL_FLAT = 6, LEVEL_SMALL = 10 }; /* libdeflate's */
 
 enum {
@@ -149,7 +150,7 @@ static band refilter_band(const png_job *job, size_t index, int level, uint8_t *
 static bool make_chunk(const png_job *job, size_t index, workspace *space, open_chunk *out)
 {
     static const uint8_t head[] = {0, 0, 0, 0, 'I', 'D', 'A', 'T', 0x78, 0x01};
-    size_t head_bytes = CHUNK_HEAD_BYTES + (index == 0 ? ZLIB_HEAD_BYTES : 0);
+    size_t head_bytes = PNG_CHUNK_HEAD + (index == 0 ? ZLIB_HEAD_BYTES : 0);
     uint8_t *best = space->chunks[0], *rival = space->chunks[1];
 
     band b = filter_band(job, index, CHOOSE_BY_SAMPLE, space->filtered);
@@ -183,7 +184,7 @@ static jitsvc_status send_chunk(png_job *job, open_chunk c, bool last)
         c.crc = libdeflate_crc32(c.crc, c.start + c.bytes, 4);
         c.bytes += 4;
     }
-    bytes_put(c.start, 4, true, c.bytes - CHUNK_HEAD_BYTES);
+    bytes_put(c.start, 4, true, c.bytes - PNG_CHUNK_HEAD);
     bytes_put(c.start + c.bytes, 4, true, c.crc);
     return job->sink(job->user, c.start, c.bytes + 4, job->err);
 }

@@ -12,12 +12,11 @@ static jitsvc_status add_and_free(image_writer *writer, strbuf *chunks, jitsvc_e
 
 static jitsvc_status png_begin(image_writer *writer, jitsvc_error *err)
 {
-    static const uint8_t colour_types[] = {[1] = 0, [2] = 4, [3] = 2, [4] = 6};
     const layout *l = &writer->meta.layout;
-    uint8_t header[PNG_IHDR_BYTES] = {
-        [8] = (uint8_t)(8 * dtype_bytes(l->type)), [9] = colour_types[l->shape[2]]};
+    uint8_t header[PNG_IHDR_BYTES];
     bytes_put(header, 4, true, l->shape[1]);
     bytes_put(header + 4, 4, true, l->shape[0]);
+    png_format_of(l, header + 8);
     strbuf chunks = {0};
     strbuf_add(&chunks, PNG_SIGNATURE, PNG_SIGNATURE_BYTES);
     png_chunk_add(&chunks, "IHDR", header, sizeof header);

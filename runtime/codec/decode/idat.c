@@ -6,7 +6,7 @@
 #include <libdeflate.h>
 #include <string.h>
 
-enum { CRC_BYTES = PNG_CHUNK_FRAME - PNG_CHUNK_HEAD, ANCILLARY = 0x20, UPRIGHT = 1 };
+enum { CRC_BYTES = PNG_CHUNK_FRAME - PNG_CHUNK_HEAD };
 
 static bool take(idat_reader *r, void *to, size_t bytes)
 {
@@ -26,10 +26,7 @@ static bool enter_idat(idat_reader *r, const uint8_t head[PNG_CHUNK_HEAD])
 /* Moves on to the next chunk that a reader may not ignore. `head` is that of the current one. */
 static bool skip_ancillary(idat_reader *r, uint8_t head[PNG_CHUNK_HEAD])
 {
-    while (head[4] & ANCILLARY) {
-        for (int i = 4; i < PNG_CHUNK_HEAD; i++)
-            if ((head[i] | ANCILLARY) < 'a' || (head[i] | ANCILLARY) > 'z')
-                return false;
+    while (png_chunk_is_ancillary(head + 4)) {
         r->offset += bytes_get(head, 4, true) + CRC_BYTES;
         if (!take(r, head, PNG_CHUNK_HEAD))
             return false;
@@ -49,12 +46,12 @@ static bool is_plain_zlib(const idat_reader *r)
 
 bool idat_open(idat_reader *r, const image_page *page)
 {
-    static const uint8_t colour_types[] = {0, 4, 2, 6};
     const layout *l = &page->layout;
-    if (l->shape[2] > 4 || (page->meta && page->meta->orientation > UPRIGHT))
+    if (l->shape[2] > 4 || (page->meta && page->meta->orientation > ORIENTATION_TOPLEFT))
         return false;
-    /* IHDR after the size; a palette or a tRNS chunk shows as the wrong number of channels. */
-    const uint8_t plain[] = {8 * dtype_bytes(l->type), colour_types[l->shape[2] - 1], 0, 0, 0};
+    /* A palette or a tRNS chunk shows as the wrong number of channels. */
+    uint8_t plain[PNG_FORMAT_BYTES];
+    png_format_of(l, plain);
     uint8_t fields[sizeof plain + CRC_BYTES + PNG_CHUNK_HEAD];
     uint8_t *head = fields + sizeof plain + CRC_BYTES;
     *r = (idat_reader){.fd = page->fd,
