@@ -17,6 +17,17 @@ typedef struct {
     conditions *under; /* those of its #include line; none if it has several */
 } local_file;
 
+/* An #include that names a macro. */
+typedef struct {
+    const token *macro;
+    bool resolved;
+} macro_use;
+
+typedef struct {
+    const token **names; /* each is followed by its value */
+    size_t count;
+} define_list;
+
 typedef struct {
     arena *memory;
     plugin_files *out;
@@ -24,8 +35,9 @@ typedef struct {
     const char *dir;
     local_file *locals;
     size_t local_count;
-    const token **defines; /* the names of macros that stand for a header */
-    size_t define_count;
+    define_list *defines;
+    macro_use *uses;
+    size_t use_count;
     hoisted_header *hoisted;
     size_t hoisted_count;
     conditions under; /* at the line being rewritten */
@@ -147,12 +159,13 @@ static bool same_text(const token *a, const token *b)
 static const char *header_name(gatherer *g, const token *operand)
 {
     const token *value = operand;
-    for (size_t i = 0; i < g->define_count; i++) {
-        if (!same_text(g->defines[i], operand))
+    for (size_t i = 0; i < g->defines->count && operand->kind == TOKEN_NAME; i++) {
+        const token *name = g->defines->names[i];
+        if (!same_text(name, operand))
             continue;
-        if (value != operand && !same_text(value, g->defines[i] + 1))
+        if (value != operand && !same_text(value, name + 1))
             return NULL;
-        value = g->defines[i] + 1;
+        value = name + 1;
     }
     if (value->kind != TOKEN_STRING || value->length < 2)
         return NULL;
@@ -163,6 +176,8 @@ static const char *header_name(gatherer *g, const token *operand)
 static const char *local_label(gatherer *g, const local_file *from, const token *operand)
 {
     const char *name = header_name(g, operand);
+    if (operand->kind == TOKEN_NAME)
+        *PUSH(g->memory, g->uses, g->use_count) = (macro_use){operand, name != NULL};
     bool known = name && (toolchain_supplies_header(name) || is_embedded(name));
     const char *beside[] = {arena_take(g->memory, path_dir(from->label)), "."};
     for (size_t i = 0; name && !(known && *operand->text == '<') && i < COUNT_OF(beside); i++) {
@@ -197,8 +212,8 @@ static const token *find_operand(gatherer *g, const local_file *from, const toke
         return NULL;
     if (!t->starts_directive)
         return token_is(t, "__has_include") && local_label(g, from, t + 2) ? t + 2 : NULL;
-    if (token_is(t + 1, "define") && t[3].kind == TOKEN_STRING && t[3].in_directive)
-        *PUSH(g->memory, g->defines, g->define_count) = t + 2;
+    if (token_is(t + 1, "define") && t[3].in_directive && !t[3].starts_directive)
+        *PUSH(g->memory, g->defines->names, g->defines->count) = t + 2;
     return token_is(t + 1, "include") ? t + 2 : NULL;
 }
 
@@ -228,19 +243,41 @@ static jitsvc_status rewrite(gatherer *g, local_file local, jitsvc_error *err)
     return status;
 }
 
+static jitsvc_status gather(gatherer *g, const plugin *p, jitsvc_error *err)
+{
+    size_t first;
+    *g->out = (plugin_files){0};
+    jitsvc_status status = find_local(g, path_name(p->source_path), p->source_text, 0, &first, err);
+    for (size_t i = 0; i < g->local_count && status == JITSVC_OK; i++)
+        status = rewrite(g, g->locals[i], err);
+    return status;
+}
+
+/* A header is read after the file that includes it, so a #define may come to light after its use.
+ * A macro goes from no value to one and then to several, so gathering again comes to an end. */
+static bool misread_macro(gatherer *g)
+{
+    for (size_t i = 0; i < g->use_count; i++)
+        if (g->uses[i].resolved != (header_name(g, g->uses[i].macro) != NULL))
+            return true;
+    return false;
+}
+
 jitsvc_status includes_gather(arena *memory, const plugin *p, plugin_files *out, strbuf *paths,
                               jitsvc_error *err)
 {
     *out = (plugin_files){0};
     if (!p->source_path)
         return JITSVC_OK;
-    gatherer g = {.memory = memory, .out = out, .paths = paths};
-    g.dir = arena_take(memory, path_dir(p->source_path));
-    size_t first;
-    jitsvc_status status =
-        find_local(&g, path_name(p->source_path), p->source_text, 0, &first, err);
-    for (size_t i = 0; i < g.local_count && status == JITSVC_OK; i++)
-        status = rewrite(&g, g.locals[i], err);
+    const char *dir = arena_take(memory, path_dir(p->source_path));
+    define_list defines = {0};
+    gatherer g;
+    jitsvc_status status;
+    do {
+        g = (gatherer){
+            .memory = memory, .out = out, .paths = paths, .dir = dir, .defines = &defines};
+        status = gather(&g, p, err);
+    } while (status == JITSVC_OK && misread_macro(&g));
     outline_finish(&out->outline);
     strbuf preamble = {0};
     for (size_t i = 0; i < g.hoisted_count; i++)

@@ -214,6 +214,21 @@ def test_a_slip_is_reported_in_the_authors_terms(cli, check, source, expected):
     assert expected in message and "jitsvc_" not in message
 
 
+def test_a_macro_that_names_a_header_may_come_from_another(cli):
+    cli.write("p/config.h", '#include "choice.h"\n')
+    cli.write("p/choice.h", '#define HEADER "custom.h"\n')
+    cli.write("p/custom.h", "#define VALUE 2\n")
+    cli.write("p/usual.h", "#define VALUE 1\n")
+    rest = "#include HEADER\n" + pixel("picky", "p.x = VALUE;")
+    cli.plugin("picky", PIXEL, '#include "config.h"\n' + rest)
+    assert (cli.apply(ZEROS, "picky") == [2, 0, 0]).all()
+    (cli.dir / "out.npy").unlink(missing_ok=True)
+    fallback = '#ifndef HEADER\n#define HEADER "usual.h"\n#endif\n'
+    for first in ('#include "config.h"\n', '#define OTHER "custom.h"\n#define HEADER OTHER\n'):
+        cli.plugin("picky", PIXEL, first + fallback + rest)
+        assert "cannot tell which header" in refused(cli, "-s", "picky")
+
+
 def test_includes_may_nest_only_so_deep(cli):
     for i in range(80):
         cli.write(f"p/h{i}.h", f'#include "h{i + 1}.h"\n')
