@@ -371,7 +371,7 @@ void generate_restore(arena *memory, const plugin_source *source, code_item *ite
         .inside = "",
         .after = arena_format(memory,
                               "static __device__ void %s_body(const jitsvc::words<0> &) { "
-                              "jitsvc_plugin::jitsvc_state::restore(); }\n",
+                              "jitsvc_plugin::jitsvc_state::jitsvc_restore(); }\n",
                               name)};
 }
 

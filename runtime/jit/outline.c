@@ -71,42 +71,119 @@ static bool lacks_return(const token *body)
     return t == last && is_mark(last, "}");
 }
 
+/* From a `<` to the `>` that ends its template arguments, or to itself if none does. */
+static const token *closing_angle(const token *open)
+{
+    int depth = 0;
+    for (const token *t = open; t->kind != TOKEN_END && !is_mark(t, ";{}"); t++) {
+        depth += is_mark(t, "<") - is_mark(t, ">");
+        if (depth == 0)
+            return t;
+        if (is_mark(t, "(["))
+            t = closing(t);
+    }
+    return open;
+}
+
+/* Whether it is the first bracket of a variable such as `float (*f)(float)`. */
+static bool opens_pointer(const token *t)
+{
+    if (!is_mark(t, "(") || !is_mark(t + 1, "*"))
+        return false;
+    do
+        t++;
+    while (t->kind != TOKEN_END && !is_mark(t, "()"));
+    return is_mark(t, ")");
+}
+
+static bool names_function(const token *t)
+{
+    return t->kind == TOKEN_NAME && is_mark(t + 1, "(") && !opens_pointer(t + 1);
+}
+
+static bool names_variable(const token *t)
+{
+    const token *next = t + 1;
+    while (is_attribute(next) && is_mark(next + 1, "("))
+        next = closing(next + 1) + 1;
+    return t->kind == TOKEN_NAME && is_mark(next, "[=;,{)");
+}
+
+/* What a statement has said so far of the next name that it declares. */
+typedef struct {
+    bool on_device, is_extern;
+    bool no_state;             /* constant, or shared memory */
+    bool type_const, is_const; /* in `const int *p, q`, q is const and p is not */
+    bool after_star;
+} qualifiers;
+
+static void note_qualifier(qualifiers *q, const token *t)
+{
+    bool constant = token_is(t, "__constant__");
+    q->on_device |= constant || token_is(t, "__device__") || token_is(t, "__global__") ||
+                    token_is(t, "__managed__");
+    q->is_extern |= token_is(t, "extern") && t[1].kind != TOKEN_STRING;
+    q->no_state |= constant || token_is(t, "constexpr") || token_is(t, "__shared__");
+    if (token_is(t, "const")) {
+        q->is_const = true;
+        q->type_const |= !q->after_star;
+    } else if (is_mark(t, "*")) {
+        q->is_const = false;
+        q->after_star = true;
+    }
+}
+
+static declaration *declare(arena *memory, outline *o, const token *name, const qualifiers *q,
+                            const char *file)
+{
+    declaration *d = PUSH(memory, o->declarations, o->declaration_count);
+    *d = (declaration){.name = arena_copy(memory, name->text, name->length),
+                       .at = {file, name->line},
+                       .is_extern = q->is_extern,
+                       .conditional = name->conditional,
+                       .writable = !q->no_state && !q->is_const};
+    return d;
+}
+
 /* Reads the statement at `first` for what it declares, and returns its last token. */
 static const token *read_statement(arena *memory, outline *o, const token *first, const char *file)
 {
-    declaration found = {.writable = true};
-    bool on_device = false, in_value = false;
+    qualifiers q = {0};
+    const char *bounds = NULL;
+    bool in_value = false, has_variable = false;
     for (const token *t = first;; t++) {
-        bool constant = token_is(t, "__constant__");
-        on_device = on_device || constant || token_is(t, "__device__") ||
-                    token_is(t, "__global__") || token_is(t, "__managed__");
-        found.is_extern |= token_is(t, "extern") && t[1].kind != TOKEN_STRING;
-        found.writable &= !constant && !token_is(t, "const") && !token_is(t, "constexpr") &&
-                          !token_is(t, "__shared__");
+        if (!in_value)
+            note_qualifier(&q, t);
+        bool declaring = q.on_device && !in_value;
         if (is_attribute(t) && is_mark(t + 1, "(")) {
             const token *last = closing(t + 1);
             if (token_is(t, "__launch_bounds__"))
-                found.bounds = plain_bounds(memory, t, last);
+                bounds = plain_bounds(memory, t, last);
+            else if (token_is(t, "__device__") || token_is(t, "__host__"))
+                return last; /* a lambda */
             t = last;
-        } else if (is_mark(t, in_value ? ";" : ";{}") || token_is(t, "operator")) {
+        } else if (is_mark(t, has_variable ? ";}" : ";{}") || token_is(t, "operator")) {
             return t;
-        } else if (on_device && !in_value && t->kind == TOKEN_NAME && is_mark(t + 1, "([=;,{")) {
-            found.name = arena_copy(memory, t->text, t->length);
-            found.at = (place){file, t->line};
-            found.conditional = t->conditional;
-            found.is_function = is_mark(t + 1, "(");
-            if (found.is_function) {
-                found.text = tokens_text(memory, first, closing(t + 1));
-                found.lacks_return =
-                    t > first && token_is(t - 1, "float4") && lacks_return(closing(t + 1) + 1);
-            }
-            *PUSH(memory, o->declarations, o->declaration_count) = found;
-            if (found.is_function)
-                return closing(t + 1);
-        } else if (on_device && is_mark(t, "([{")) {
+        } else if (declaring && names_function(t)) {
+            declaration *d = declare(memory, o, t, &q, file);
+            const token *last = closing(t + 1);
+            d->is_function = true;
+            d->bounds = bounds;
+            d->text = tokens_text(memory, first, last);
+            d->lacks_return = t > first && token_is(t - 1, "float4") && lacks_return(last + 1);
+            return last;
+        } else if (declaring && names_variable(t)) {
+            declare(memory, o, t, &q, file);
+            has_variable = true;
+        } else if (declaring && is_mark(t, "<")) {
+            t = closing_angle(t);
+        } else if (q.on_device && is_mark(t, "([{") && !(declaring && opens_pointer(t))) {
+            if (!has_variable && is_mark(t, "("))
+                return closing(t); /* the parameters of a specialisation */
             t = closing(t);
         } else if (is_mark(t, "=,")) {
-            in_value = on_device && *t->text == '=';
+            in_value = has_variable && *t->text == '=';
+            q.is_const = q.type_const;
         }
         if (t[1].kind == TOKEN_END || t[1].in_directive)
             return t;

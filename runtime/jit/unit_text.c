@@ -135,12 +135,20 @@ static void add_probes(strbuf *out, const plugin_source *source, const alias_lis
     }
 }
 
+/* These come before the plugin's macros. A typedef can hide a `const` from the outline, and such a
+ * variable may lie in read-only memory. */
+static void add_state_helpers(strbuf *out)
+{
+    strbuf_puts(out, "template <class, int, class T> __device__ void jitsvc_reset(const T &) {}\n"
+                     "template <class Owner, int I, class T> __device__ void jitsvc_reset(T &v) "
+                     "{ jitsvc::glue::restore<Owner, I>(v); }\n");
+}
+
 static void add_state(strbuf *out, const name_set *variables)
 {
-    strbuf_puts(out, "struct jitsvc_state { static __device__ void restore() {\n");
+    strbuf_puts(out, "struct jitsvc_state { static __device__ void jitsvc_restore() {\n");
     for (size_t i = 0; i < variables->count; i++)
-        strbuf_printf(out, "::jitsvc::glue::restore<jitsvc_state, %zu>(%s);\n", i,
-                      variables->items[i]);
+        strbuf_printf(out, "::jitsvc_reset<jitsvc_state, %zu>(%s);\n", i, variables->items[i]);
     strbuf_puts(out, "} };\n");
 }
 
@@ -151,6 +159,8 @@ static void add_plugin(strbuf *out, const unit *u, bool probe)
     for (size_t i = 0; probe && i < aliases.count; i++)
         strbuf_printf(out, "struct jitsvc_is_%s;\n", aliases.items[i].symbol);
     add_constants(out, source->constants, source->constant_count, false);
+    if (source->stateful)
+        add_state_helpers(out);
     open_namespace(out, source, &aliases);
     if (source->text.file_count > 0) {
         strbuf_printf(out, "#include \"%s\"\n", source->text.files[0].name);

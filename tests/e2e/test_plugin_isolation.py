@@ -229,6 +229,61 @@ def test_a_macro_that_names_a_header_may_come_from_another(cli):
         assert "cannot tell which header" in refused(cli, "-s", "picky")
 
 
+def one_pass(kernel, block):
+    return (
+        "[plugin]\nkind = kernel\n[input src]\ntype = i32\n[output dst]\ntype = i32\n"
+        f"[pass go]\nkernel = {kernel}\nblock = {block}\ngrid = 1\nargs = dst\n"
+    )
+
+
+def test_a_device_variable_starts_afresh_however_it_is_declared(each):
+    each.plugin(
+        "count",
+        one_pass("count", 1),
+        """
+        template <class T, int N> struct Row { T at[N]; };
+        __device__ int zero() { return 0; }
+        __device__ int one() { return 1; }
+        __device__ const int table[4] = {0, 1, 2, 3}, *__restrict__ cursor = table, last[1] = {0};
+        __device__ const int *const start = table;
+        __device__ int first{0}, second{0};
+        __device__ struct Tally { int n; } tally;
+        __device__ int aligned __attribute__((aligned(16)));
+        __device__ int (*next)() = zero, (*const fixed[1])() = {zero};
+        __device__ Row<int, sizeof(const char)> row;
+        __global__ void count(int *dst)
+        {
+            int seen[] = {*cursor++, first++, second++, tally.n++, aligned++, next(), row.at[0]++,
+                          last[threadIdx.x] + start[threadIdx.x] + fixed[threadIdx.x]()};
+            next = one;
+            for (int i = 0; i < 8; i++)
+                dst[i] = seen[i];
+        }
+        """,
+    )
+    each.use_one_device()
+    for i in range(3):
+        each.save(f"in/{i}.npy", np.ones(8, np.int32))
+    each.run("in", "-p", "p", "-s", "count", "-o", "out/")
+    assert [each.load(f"out/{i}.npy").tolist() for i in range(3)] == [[0] * 8] * 3
+
+
+def test_a_table_that_a_typedef_makes_const_is_not_written(each):
+    each.plugin(
+        "look",
+        one_pass("look", 4),
+        """
+        #define restore these names belong to the plugin
+        #define glue too
+        using fixed_table = const int[4];
+        __device__ fixed_table table = {5, 6, 7, 8};
+        __global__ void look(int *dst) { dst[threadIdx.x] = table[threadIdx.x]; }
+        """,
+    )
+    each.use_one_device()
+    assert each.apply(np.zeros(4, np.int32), "look", "look").tolist() == [5, 6, 7, 8]
+
+
 def test_includes_may_nest_only_so_deep(cli):
     for i in range(80):
         cli.write(f"p/h{i}.h", f'#include "h{i + 1}.h"\n')
