@@ -259,14 +259,14 @@ static void declare_entry(writer *w)
 {
     const call *c = w->call;
     const char *name = w->names->name;
-    const declaration *own = c->pass ? source_find_kernel(w->names->owner, c->pass->kernel) : NULL;
+    const char *bounds = c->pass ? source_launch_bounds(w->names->owner, c->pass->kernel) : NULL;
     int threads = !c->pass ? 256 : c->bound->fixed_threads > 0 ? c->bound->fixed_threads : 1024;
     strbuf_printf(&w->before,
                   "static __device__ __forceinline__ void %s_body(const jitsvc::words<%d> &);\n"
                   "JITSVC_KERNEL(%s, ",
                   name, c->word_count, name);
-    if (own && own->bounds)
-        strbuf_puts(&w->before, own->bounds);
+    if (bounds)
+        strbuf_puts(&w->before, bounds);
     else
         strbuf_printf(&w->before, "__launch_bounds__(%d)", threads);
     strbuf_printf(&w->before, ", jitsvc::words<%d>, %s_body)\n", c->word_count, name);

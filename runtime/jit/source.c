@@ -53,6 +53,20 @@ const declaration *source_find_kernel(const plugin_source *source, const char *n
     return outline_find(&source->text.outline, bare, true);
 }
 
+/* Only the compiler knows which of several is meant: they may lie in namespaces or under #if. */
+const char *source_launch_bounds(const plugin_source *source, const char *name)
+{
+    const outline *o = &source->text.outline;
+    const declaration *first = source_find_kernel(source, name);
+    if (!first || !first->bounds)
+        return NULL;
+    for (const declaration *d = first; d < o->declarations + o->declaration_count; d++)
+        if (d->is_function && strcmp(d->name, first->name) == 0 &&
+            (!d->bounds || strcmp(d->bounds, first->bounds) != 0))
+            return NULL;
+    return first->bounds;
+}
+
 const declaration *source_find_taker(const plugin_source *source, size_t param)
 {
     const plugin *p = source->plugin;

@@ -69,6 +69,8 @@ const char *source_declaration_of(const plugin_source *source, const char *name)
 
 /* The function that a manifest names, perhaps with a namespace or template arguments; or NULL. */
 const declaration *source_find_kernel(const plugin_source *source, const char *name);
+/* That function's plain __launch_bounds__(...), if all of its name have the same; else NULL. */
+const char *source_launch_bounds(const plugin_source *source, const char *name);
 /* A function that the plugin's parameter is passed to, or NULL. */
 const declaration *source_find_taker(const plugin_source *source, size_t param);
 

@@ -284,6 +284,18 @@ def test_a_table_that_a_typedef_makes_const_is_not_written(each):
     assert each.apply(np.zeros(4, np.int32), "look", "look").tolist() == [5, 6, 7, 8]
 
 
+def test_a_kernel_does_not_take_the_launch_bounds_of_its_namesake(each):
+    each.plugin(
+        "fill",
+        one_pass("wide::fill", 64),
+        """
+        namespace narrow { __global__ void __launch_bounds__(32) fill(int *) {} }
+        namespace wide { __global__ void fill(int *dst) { dst[threadIdx.x] = threadIdx.x; } }
+        """,
+    )
+    assert each.apply(np.zeros(64, np.int32), "fill").tolist() == list(range(64))
+
+
 def test_includes_may_nest_only_so_deep(cli):
     for i in range(80):
         cli.write(f"p/h{i}.h", f'#include "h{i + 1}.h"\n')
