@@ -207,6 +207,37 @@ jitsvc_status manifest_define_shapes(manifest_reader *r)
     return status;
 }
 
+static bool mark(bool *marked, size_t slot)
+{
+    bool fresh = !marked[slot];
+    marked[slot] = true;
+    return fresh;
+}
+
+/* The slots whose value in a part is not that in the whole. Parameters keep the whole's. */
+static const bool *slots_that_split_changes(manifest_reader *r)
+{
+    const plugin *p = r->made;
+    bool *marked = arena_alloc(r->memory, r->rules->slot_count);
+    for (bool progress = mark(marked, r->rules->split_slot); progress;) {
+        progress = false;
+        for (size_t i = 0; i < r->rules->formula_count; i++) {
+            const formula *f = &r->rules->formulas[i];
+            if (!f->param && expr_reads_any(f->value, marked))
+                progress |= mark(marked, f->slot);
+        }
+        for (size_t i = 0; i < p->buffer_count; i++)
+            for (size_t axis = 0; axis < p->buffers[i].rank; axis++) {
+                if (!expr_reads_any(p->buffers[i].shape[axis], marked))
+                    continue;
+                progress |= mark(marked, buffer_slot(p, i) + BUFFER_SLOT_COUNT);
+                if (p->buffers[i].type == DT_NONE)
+                    progress |= mark(marked, buffer_slot(p, i) + BUFFER_SLOT_H + axis);
+            }
+    }
+    return marked;
+}
+
 static jitsvc_status check_split(manifest_reader *r, const buffer_spec *spec, const bool *marked,
                                  place at)
 {
@@ -221,7 +252,8 @@ static jitsvc_status check_split(manifest_reader *r, const buffer_spec *spec, co
                         r->made->split, spec->name);
     if (spec->role != BUFFER_SCRATCH && (uses > 1 || uses != bare))
         return error_at(r->err, JITSVC_ERR_SYNTAX, at,
-                        "split is %s, expected it at most once and alone in the shape of %s",
+                        "split is %s, expected it at most once and alone in the shape of %s, with "
+                        "no other size there that follows from it",
                         r->made->split, spec->name);
     return JITSVC_OK;
 }
@@ -244,8 +276,7 @@ jitsvc_status manifest_define_split(manifest_reader *r)
                         "split is '%s', which is in no input's shape%s", entry->value,
                         suggest_text(&near));
     p->split = entry->value;
-    bool *marked = arena_alloc(r->memory, r->rules->slot_count);
-    marked[r->rules->split_slot] = true;
+    const bool *marked = slots_that_split_changes(r);
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < p->buffer_count && status == JITSVC_OK; i++)
         status = check_split(r, &p->buffers[i], marked, entry->at);

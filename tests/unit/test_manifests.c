@@ -21,6 +21,9 @@
     "[output y]\ntype = c64\nshape = n\n"
 #define KERNEL "[plugin]\nkind = kernel\n" BUFFERS
 #define PASS KERNEL "[pass go]\nblock = 1\ngrid = n\nargs = x, y\n"
+#define SPLIT                                                                                      \
+    "[plugin]\nkind = kernel\nsplit = n\n[input x]\ntype = image\nshape = n, m\n[output y]\ntype " \
+    "= f32\n"
 
 static arena memory;
 
@@ -85,6 +88,13 @@ static void mistakes_name_their_line(void **state)
         {"[plugin]\nkind = kernel\nsplit = q\n" BUFFERS, ":3: split is 'q', which is in no input"},
         {"[plugin]\nkind = kernel\nsplit = m\n" BUFFERS,
          ":3: split is m, expected a size that every"},
+        {SPLIT "shape = n, n + 1", ":3: split is n, expected it at most once and alone"},
+        {SPLIT "shape = n, count(x)", ":3: split is n, expected it at most once and alone"},
+        {SPLIT "shape = n, x.h", ":3: split is n, expected it at most once and alone"},
+        {SPLIT "shape = n, a\n[size a]\nvalue = b\n[size b]\nvalue = 2 * n",
+         ":3: split is n, expected it at most once and alone"},
+        {SPLIT "shape = n, x.w, k\n[param k]\ntype = int\ndefault = n", /* a sound split */
+         ":1: a kernel service needs a [pass NAME]"},
         {KERNEL "[scratch y]\ntype = f32", ":9: 'y' is also the name of the [output]"},
         {KERNEL "[scratch z]\ntype = f16", ":10: type is 'f16'"},
         {KERNEL "[scratch z]\ntype = image", ":9: the image z needs `shape = h, w`"},
