@@ -80,6 +80,7 @@ static void mistakes_name_their_line(void **state)
          ":5: 'a' is also the name of the [param] on line 3"},
         {PARAM "type = int\n[input a]", ":5: 'a' is also the name of the [param]"},
         {PIXEL "[check]\nthat = w > 1\nmessage = {width}", ":5: in 'width': unknown name"},
+        {LIBRARY "[constant long]\ntype = int", ":3: 'long' is a keyword of C++"},
         {LIBRARY "[constant k]\ntype = float[0]", ":4: type is 'float[0]', expected a length"},
         {LIBRARY "[constant k]\ntype = double[9000]", ":4: double[9000] is larger than the 65536"},
         {LIBRARY "[constant k]\ntype = int[2]\ndefault = 1, 2, 3",
