@@ -132,6 +132,8 @@ static jitsvc_status check_circles(manifest_reader *r)
     bool *givens = arena_alloc(r->memory, rules->slot_count);
     for (size_t i = 0; i < r->made->param_count; i++)
         givens[param_slot(i) + PARAM_SLOT_GIVEN] = true;
+    for (size_t i = 0; i < r->made->input_count; i++)
+        givens[buffer_slot(r->made, i) + BUFFER_SLOT_GIVEN] = true;
     for (size_t i = 0; i < rules->formula_count; i++)
         waiting[rules->formulas[i].slot] = !expr_reads_any(rules->formulas[i].value, givens);
     const formula *stuck = NULL;

@@ -92,6 +92,20 @@ static void defaults_may_follow_from_each_other(void **state)
     check_shapes(manifest, 2, cases, COUNT_OF(cases));
 }
 
+static void an_optional_input_may_break_a_circle(void **state)
+{
+    static const char manifest[] =
+        "[plugin]\nkind = sample\nwidth = a\nheight = b\n[input src]\n[input mask]\noptional = "
+        "true\n"
+        "[size a]\nvalue = given(mask) ? 2 * b : w\n[size b]\nvalue = given(mask) ? mask.h : a / 2";
+    static const shape_case cases[] = {
+        {{IMAGE(DT_U8, 40, 9, 1)}, {NOT_SET}, "40x20 grey f32 image"},
+        {{IMAGE(DT_U8, 40, 9, 1), IMAGE(DT_U8, 1, 3, 1)}, {NOT_SET}, "6x3 grey f32 image"},
+    };
+    (void)state;
+    check_shapes(manifest, 2, cases, COUNT_OF(cases));
+}
+
 static void inputs_bind_their_dimensions(void **state)
 {
     static const char manifest[] =
@@ -176,6 +190,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_may_follow_from_each_other),
+        cmocka_unit_test(an_optional_input_may_break_a_circle),
         cmocka_unit_test(inputs_bind_their_dimensions),
         cmocka_unit_test(a_buffer_without_a_shape_takes_any),
         cmocka_unit_test(only_formats_and_constants_decide_what_is_compiled),
