@@ -47,9 +47,9 @@ static jitsvc_status check_number(const param_spec *spec, double number, place a
 {
     bool whole = spec->type == PARAM_INT || spec->type == PARAM_ENUM;
     strbuf wanted = {0};
-    if (isnan(number))
-        return JITSVC_OK;
-    if (number < spec->min || number > spec->max)
+    if (isnan(number) && spec->type != PARAM_FLOATS)
+        return JITSVC_OK; /* not known yet; in a list it is what the file holds */
+    if (!(number >= spec->min && number <= spec->max))
         param_describe_range(spec, &wanted);
     else if (whole && number != floor(number))
         strbuf_puts(&wanted, "a whole number");
@@ -77,7 +77,7 @@ jitsvc_status param_check(const param_spec *spec, const param_value *value, jits
         status = check_number(spec, value->numbers[i], value->at, err);
     bool bounded = isfinite(spec->min) || isfinite(spec->max);
     for (size_t i = 0; bounded && i < value->count && status == JITSVC_OK; i++)
-        if (value->list[i] < (float)spec->min || value->list[i] > (float)spec->max)
+        if (!(value->list[i] >= (float)spec->min && value->list[i] <= (float)spec->max))
             status = check_number(spec, value->list[i], value->at, err);
     return status;
 }

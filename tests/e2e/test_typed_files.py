@@ -121,6 +121,13 @@ def test_a_list_from_an_array_file(cli, dtype):
     assert got.ravel().tolist() == [2, 200, 6]
 
 
+def test_nan_in_an_array_file_is_outside_any_range(cli):
+    cli.plugin("bounded", "[plugin]\nkind = pixel\n[param list]\ntype = float[]\nmin = 0\n", "")
+    cli.save("list.npy", np.array([0.5, np.nan]))
+    message = cli("check", "-p", "p", "-s", "bounded:list=list.npy", status=2).stderr
+    assert "list holds nan, expected at least 0" in message
+
+
 @pytest.mark.parametrize(
     "lines, message",
     [
