@@ -3,17 +3,18 @@
 #include "jit/cache.h"
 
 #include "base/file.h"
-#include "base/memory.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { DEFAULT_CAP_MB = 512, ENTRY_LIMIT_BYTES = 1 << 30 };
+enum { DEFAULT_CAP_MB = 512, LARGEST_CAP_MB = 1 << 30, ENTRY_LIMIT_BYTES = 1 << 30 };
 
 struct cache {
     char *dir; /* NULL when there is none to use */
@@ -51,15 +52,26 @@ static char *private_dir(const char *parent, const reporter *warnings)
     return NULL;
 }
 
+static uint64_t size_limit_bytes(const reporter *warnings)
+{
+    const char *setting = getenv("JITSVC_CACHE_MB");
+    double mb = DEFAULT_CAP_MB;
+    if (setting && *setting && !(text_to_number(setting, &mb) && mb >= 1)) {
+        report_warning(warnings,
+                       "JITSVC_CACHE_MB is '%s', expected a number of at least 1; using %d",
+                       setting, DEFAULT_CAP_MB);
+        mb = DEFAULT_CAP_MB;
+    }
+    return (uint64_t)fmin(mb, LARGEST_CAP_MB) << 20;
+}
+
 cache *cache_open(const char *dir, const reporter *warnings)
 {
     cache *c = mem_alloc(sizeof *c);
     char *parent = dir ? mem_string(dir) : cache_default_dir();
     c->dir = parent ? private_dir(parent, warnings) : NULL;
     free(parent);
-    const char *setting = getenv("JITSVC_CACHE_MB");
-    long cap_mb = setting ? strtol(setting, NULL, 10) : 0;
-    c->cap_bytes = (uint64_t)(cap_mb > 0 && cap_mb < 1L << 30 ? cap_mb : DEFAULT_CAP_MB) << 20;
+    c->cap_bytes = size_limit_bytes(warnings);
     c->unchecked_bytes = c->cap_bytes;
     return c;
 }

@@ -69,10 +69,26 @@ static void the_cap_drops_the_least_recently_used(void **state)
     cache_close(c);
 }
 
-static void count_warning(void *count, const char *message)
+static void note_warning(void *warnings, const char *message)
 {
-    assert_non_null(strstr(message, "others could write"));
-    ++*(int *)count;
+    strbuf_puts(warnings, message);
+}
+
+static void a_cap_with_a_unit_is_not_taken_for_megabytes(void **state)
+{
+    (void)state;
+    static char block[600 << 10];
+    strbuf warnings = {0};
+    setenv("JITSVC_CACHE_MB", "1G", 1);
+    cache *c = cache_open(scratch_path("unit"), &(reporter){note_warning, &warnings});
+    unsetenv("JITSVC_CACHE_MB");
+    for (int i = 0; i < 3; i++)
+        cache_put(c, key_of(i), block, sizeof block);
+    for (int i = 0; i < 3; i++)
+        assert_true(holds(c, i, NULL));
+    assert_non_null(strstr(strbuf_text(&warnings), "JITSVC_CACHE_MB is '1G', expected a number"));
+    strbuf_free(&warnings);
+    cache_close(c);
 }
 
 static void a_folder_that_others_can_write_is_not_trusted(void **state)
@@ -87,10 +103,11 @@ static void a_folder_that_others_can_write_is_not_trusted(void **state)
     assert_int_equal(stat(folder, &info), 0);
     assert_int_equal(info.st_mode & 0777, 0700);
     assert_int_equal(chmod(folder, 0777), 0);
-    int warnings = 0;
-    c = cache_open(dir, &(reporter){count_warning, &warnings});
+    strbuf warnings = {0};
+    c = cache_open(dir, &(reporter){note_warning, &warnings});
     assert_false(holds(c, 1, NULL));
-    assert_int_equal(warnings, 1);
+    assert_non_null(strstr(strbuf_text(&warnings), "others could write"));
+    strbuf_free(&warnings);
     cache_close(c);
     free(folder);
     free(entry);
@@ -101,6 +118,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damage_and_a_wrong_name_are_misses),
         cmocka_unit_test(the_cap_drops_the_least_recently_used),
+        cmocka_unit_test(a_cap_with_a_unit_is_not_taken_for_megabytes),
         cmocka_unit_test(a_folder_that_others_can_write_is_not_trusted),
     };
     return cmocka_run_group_tests_name("cache", tests, NULL, NULL);
