@@ -1,6 +1,6 @@
 /* Memory for bookkeeping: names, lists and generated text. These calls abort when the system has
- * not even that much left. Anything whose size comes from a user's data (pixels, arrays, whole
- * files) uses malloc() and returns JITSVC_ERR_MEMORY instead. */
+ * not even that much left. Pixels and arrays, whose size comes from a user's data, use malloc() and
+ * return JITSVC_ERR_MEMORY instead. */
 #ifndef BASE_MEMORY_H
 #define BASE_MEMORY_H
 

@@ -1,4 +1,5 @@
 #include "base/json.h"
+#include "base/text.h"
 #include "bundle/contents.h"
 
 #include <string.h>
@@ -12,13 +13,15 @@ void bundle_add_targets(const bundle *b, strbuf *out)
 
 static void describe_text(const bundle *b, strbuf *out)
 {
+    static const char *const code_kinds[] = {"cubin", "ptx", "runtime", NULL};
+    static const char *const named_kinds[] = {"manifest", "file", NULL};
     strbuf_printf(out, "%s: a bundle of format %d, made by jitsvc %s\ncode: ", b->name,
                   BUNDLE_VERSION, bundle_entry_text(b, "release"));
     bundle_add_targets(b, out);
     strbuf_printf(out, "\nformats: %s\ncontents:\n", bundle_entry_text(b, "formats"));
     for (const bundle_entry *e = b->entries; e && e < b->entries + b->entry_count; e++) {
-        bool is_code = strstr("cubin ptx runtime", e->kind);
-        if (is_code || strstr("manifest file", e->kind))
+        bool is_code = text_index(e->kind, code_kinds) >= 0;
+        if (is_code || text_index(e->kind, named_kinds) >= 0)
             strbuf_printf(out, "  %-9s %s%.*s (%zu bytes)\n", e->kind, is_code ? "sm_" : "",
                           (int)(is_code ? strcspn(e->name, " ") : strlen(e->name)), e->name,
                           e->bytes);

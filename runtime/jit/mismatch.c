@@ -47,8 +47,6 @@ const char *describe_mismatch(arena *memory, const call *c, const plugin_source 
     const char *function = call_function(c);
     const declaration *found = source_find_kernel(source, function);
     place asked = c->pass ? c->pass->args_at : c->step->service->at;
-    if (!asked.file)
-        asked = c->pass ? c->pass->at : NOWHERE;
     strbuf text = {0};
     if (found)
         strbuf_printf(&text, "%s:%d: the signature `%s` disagrees with %s:%d", found->at.file,

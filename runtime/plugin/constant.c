@@ -109,11 +109,9 @@ void constant_describe_type(const constant_spec *spec, strbuf *out)
 void constant_describe_value(const constant_spec *spec, const void *value, strbuf *out)
 {
     for (size_t i = 0; i < spec->bytes / dtype_bytes(spec->scalar); i++) {
-        number_text number = spec->scalar == DT_F32   ? text_of_float(((const float *)value)[i])
-                             : spec->scalar == DT_F64 ? text_of_number(((const double *)value)[i])
-                             : spec->scalar == DT_I32
-                                 ? text_of_number(((const int32_t *)value)[i])
-                                 : text_of_number(((const uint32_t *)value)[i]);
+        double held = dtype_number(spec->scalar, value, i);
+        number_text number =
+            spec->scalar == DT_F32 ? text_of_float((float)held) : text_of_number(held);
         strbuf_printf(out, "%s%s", i ? ", " : "", number.text);
     }
 }

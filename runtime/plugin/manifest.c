@@ -3,7 +3,6 @@
 #include "base/file.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MANIFEST_VERSION = 1 };
@@ -270,10 +269,8 @@ static jitsvc_status find_source(manifest_reader *r, const manifest_origin *orig
         p->source_path = origin->source ? name : NULL;
         return JITSVC_OK;
     }
-    char *dir = path_dir(origin->path), *joined = path_join(dir, name);
-    const char *path = arena_string(r->memory, joined);
-    free(joined);
-    free(dir);
+    const char *dir = arena_take(r->memory, path_dir(origin->path));
+    const char *path = arena_take(r->memory, path_join(dir, name));
     if (file_exists(path))
         p->source_path = path;
     else if (entry || needs_source(p))

@@ -26,7 +26,7 @@ jitsvc_status param_check(const param_spec *spec, const param_value *value, jits
 /* Appends "1..32", "at least 0" or "at most 1"; nothing without a bound. */
 void param_describe_range(const param_spec *spec, strbuf *out);
 
-/* Fills the type, length and size from text such as "float" or "int2[8]". */
+/* Fills the type, length and size from text such as "float" or "float2[8]". */
 jitsvc_status constant_parse_type(const char *text, place at, constant_spec *spec,
                                   jitsvc_error *err);
 /* `spec->bytes` bytes, as the device holds them. The elements of an array that the text does not
