@@ -216,13 +216,16 @@ static jitsvc_status describe_storage(image_reader *reader, const ifd *dir, tiff
                                   page->compression, codec ? codec->name : "unknown to libtiff");
     }
     page->predictor = (uint16_t)fmin(ifd_number(dir, TIFFTAG_PREDICTOR, 1), UINT16_MAX);
+    /* libtiff ignores a predictor under these, and tifffile applies one when it writes them. */
     if (page->predictor > PREDICTOR_NONE &&
-        (page->compression == COMPRESSION_NONE || page->compression == COMPRESSION_PACKBITS))
-        report_warning(&reader->options.warnings,
-                       "%s: it names a predictor, which %s data cannot have; the samples are read "
-                       "as stored",
-                       reader->source.path,
-                       page->compression == COMPRESSION_NONE ? "uncompressed" : "PackBits");
+        (page->compression == COMPRESSION_PACKBITS || page->compression == COMPRESSION_LERC))
+        return reader_unsupported(reader, err, "%s TIFF with a predictor is not supported",
+                                  page->compression == COMPRESSION_LERC ? "LERC" : "PackBits");
+    if (page->compression == COMPRESSION_NONE && page->predictor > PREDICTOR_NONE)
+        report_warning(
+            &reader->options.warnings,
+            "%s: it names a predictor but no compression; the samples are read as stored",
+            reader->source.path);
     page->swapped = TIFFIsByteSwapped(tiff);
     page->reversed = short_field(tiff, TIFFTAG_FILLORDER, 0) == FILLORDER_LSB2MSB;
     page->tiled = TIFFIsTiled(tiff);

@@ -218,11 +218,6 @@ def test_what_is_in_doubt_is_read_with_a_warning(cli):
         "copied_page": (plain, stack, "it claims 3 pages"),
         "packed_stack": (packbits, {**stack, f.COMPRESSION: 32773}, "it claims 3 pages"),
         "predictor": (plain, {f.PREDICTOR: 2}, "it names a predictor"),
-        "packed_predictor": (
-            packbits,
-            {f.PREDICTOR: 2, f.COMPRESSION: 32773},
-            "it names a predictor",
-        ),
         "cut_text": (plain, {f.DESCRIPTION: b"a long story"}, "tag 270 runs past the end"),
     }
     files = {name: tiff_bytes((6, 8), 8, strips, tags) for name, (strips, tags, _) in cases.items()}
@@ -270,6 +265,10 @@ def test_what_cannot_be_read_is_refused_by_name(cli):
         "sparse.tif": (
             tiff_bytes((8, 8), 12, [*pixels, None], {f.ROWS: 4, f.NO_DATA: b"4095"}),
             "no-data value of 0",
+        ),
+        "predicted.tif": (
+            tiff_bytes((6, 8), 8, [b"\x2f" + pixels[0]], {f.COMPRESSION: 32773, f.PREDICTOR: 2}),
+            "PackBits TIFF with a predictor",
         ),
         "complex.tif": (by_tifffile(np.ones((3, 5), "c8")), "complex"),
         "codec.tif": (tiff_bytes((6, 8), 8, pixels, {f.COMPRESSION: 33005}), "compression 33005"),
