@@ -71,15 +71,12 @@ static jitsvc_status bind_part(const split *job, lane *l, int64_t count, jitsvc_
             inputs[i].shape[whole->bound.split_axes[i]] = count;
     }
     /* A default that hangs on a size keeps the value that it has for the whole. */
-    param_value *params =
-        arena_copy(&s->memory, whole->bound.params, service->param_count * sizeof *params);
-    for (size_t i = 0; i < service->param_count; i++)
-        params[i].given |= service->params[i].default_expr != NULL;
     bind_request request = {.service = service,
                             .step_name = whole->step->name,
                             .backend = runs_on(l->device->kind),
                             .full_scale = job->home->active->schedule.full_scale,
-                            .params = params,
+                            .params = whole->bound.params,
+                            .defaults_known = true,
                             .inputs = inputs};
     jitsvc_status status = service_bind(&s->memory, &request, &part->bound, err);
     for (size_t i = 0; i < part->port_count && status == JITSVC_OK; i++) {

@@ -31,7 +31,7 @@ static jitsvc_status take_params(binder *b)
         if (!given->given && !spec->default_text)
             return error_set(b->err, JITSVC_ERR_USAGE, "%s is required", spec->name);
         param_value *value = &b->out->params[i];
-        *value = given->given ? *given : spec->default_value;
+        *value = given->given || b->request->defaults_known ? *given : spec->default_value;
         jitsvc_status status = param_check(spec, value, b->err);
         if (status != JITSVC_OK)
             return status;

@@ -12,6 +12,7 @@ typedef struct {
     unsigned backend;      /* RUNS_ON_CUDA or RUNS_ON_CPU */
     /* One per parameter. Those not `given` take their default; given ones are range-checked. */
     const param_value *params;
+    bool defaults_known; /* `params` come from another binding, and keep that one's defaults */
     /* One per input, with DT_NONE where an optional one is left out. A `type = image` input is an
      * image of 1 to 4 channels. A typed one comes in any type, since the caller converts it; if it
      * is a one-channel image, its shape h, w, 1 also matches two names. A rank of -1 stands for

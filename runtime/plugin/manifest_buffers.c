@@ -126,6 +126,14 @@ static jitsvc_status declare_role(manifest_reader *r, buffer_role role)
     return status;
 }
 
+/* A first input that is an image with no shape has bound h, w and c. */
+static bool is_image_size(const manifest_reader *r, const char *name)
+{
+    return r->made->buffers[0].type == DT_NONE &&
+           strcmp(ini_value(r->buffer_sections.items[0], "shape", "*"), "*") == 0 &&
+           strlen(name) == 1 && strchr("hwc", *name);
+}
+
 static bool is_declared(const manifest_reader *r, const char *name)
 {
     for (section_type type = SECTION_PARAM; type <= SECTION_SIZE; type++)
@@ -135,7 +143,7 @@ static bool is_declared(const manifest_reader *r, const char *name)
     for (size_t i = 0; i < r->rules->dimension_count; i++)
         if (strcmp(r->rules->dimensions[i], name) == 0)
             return true;
-    return false;
+    return is_image_size(r, name);
 }
 
 /* A new name in an input's shape is a dimension; anything else there is a size it must have. */

@@ -173,6 +173,44 @@ def test_an_array_is_cut_along_an_inner_dimension_with_the_same_constants(each):
     assert_close(each.load("o.npy"), 8.0 * values.T, 0)
 
 
+@pytest.mark.parametrize("kind", ["f32", "image"])
+def test_a_mask_of_shape_h_w_must_match_the_image(cli, kind):
+    manifest = kernel(
+        "input src; type = image",
+        f"input mask; type = {kind}; shape = h, w",
+        "output dst; type = image",
+        "pass copy; block = 1; grid = w, h; args = src, dst",
+    )
+    source = """
+        __global__ void copy(auto src, auto dst)
+        {
+            dst.put(blockIdx.x, blockIdx.y, src.at(blockIdx.x, blockIdx.y));
+        }
+        """
+    cli.plugin("masked", manifest, source)
+    image = noise(5, 6)
+    cli.save("fits.npy", noise(5, 6, 1, np.float32))
+    cli.save("short.npy", noise(4, 6, 1, np.float32))
+    assert_close(cli.apply(image, "masked:mask=fits.npy"), image, 0)
+    done = cli.run("given.npy", "-pp", "-smasked:mask=short.npy", "-o", "no.npy", status=1)
+    assert "mask" in done.stderr and "expected" in done.stderr, done.stderr
+    assert not (cli.dir / "no.npy").exists()
+
+
+def test_the_parts_of_an_array_have_the_defaults_of_the_whole(cli):
+    manifest = kernel(
+        "param total; type = int; default = n",
+        "input src; type = f32; shape = n",
+        "output dst; type = i32; shape = n",
+        "pass fill; block = 1; grid = n; args = dst, 10 * total + given(total)",
+        head="split = n",
+    )
+    cli.plugin("fill", manifest, "__global__ void fill(int *dst, int v) { dst[blockIdx.x] = v; }")
+    cli.device = "cpu,cpu"
+    assert list(cli.apply(np.zeros(7, np.float32), "fill")) == [70] * 7
+    assert list(cli.apply(np.zeros(7, np.float32), "fill:total=3")) == [31] * 7
+
+
 def test_an_array_is_not_cut_along_an_axis_that_is_transformed(cli):
     buffers = [f"{name}; type = c64; shape = rows, n" for name in ("input src", "output dst")]
     passes = "pass down; fft = forward; axes = rows; args = src, dst"
