@@ -39,15 +39,27 @@ char *code_param_key(const char *fragment_name, size_t param)
     return mem_format("%s_param%zu", fragment_name, param);
 }
 
+static const param_value *value_of(const plan_step *step, size_t param)
+{
+    return step->params[param].given ? &step->params[param]
+                                     : &step->service->params[param].default_value;
+}
+
+static void expect_snippets(code_set *set, const plan_step *step)
+{
+    for (size_t i = 0; i < step->service->param_count; i++)
+        if (step->service->params[i].type == PARAM_CODE && value_of(step, i)->text)
+            source_set_expect(&set->sources, step->service, value_of(step, i)->text);
+}
+
 static jitsvc_status read_step(code_set *set, const plan_step *step, jitsvc_error *err)
 {
     const plugin *service = step->service;
     const plugin_source *source;
     jitsvc_status status = source_set_add(&set->sources, service, &source, err);
     for (size_t i = 0; i < service->param_count && status == JITSVC_OK; i++) {
-        const param_spec *spec = &service->params[i];
-        const param_value *value = step->params[i].given ? &step->params[i] : &spec->default_value;
-        if (spec->type != PARAM_FUNCTION || !value->text)
+        const param_value *value = value_of(step, i);
+        if (service->params[i].type != PARAM_FUNCTION || !value->text)
             continue;
         const plugin *exporter;
         status = registry_find_export(set->sources.plugins, value->text, value->at, &exporter, err);
@@ -59,6 +71,8 @@ static jitsvc_status read_step(code_set *set, const plan_step *step, jitsvc_erro
 
 jitsvc_status code_set_read(code_set *set, const plan *p, jitsvc_error *err)
 {
+    for (size_t i = 0; i < p->step_count; i++)
+        expect_snippets(set, &p->steps[i]);
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < p->step_count && status == JITSVC_OK; i++)
         status = read_step(set, &p->steps[i], err);

@@ -177,13 +177,28 @@ static digest identify(const plugin_source *source)
     return id;
 }
 
+static name_set mentioned_names(source_set *set, const plugin_source *source)
+{
+    const name_set *own = &source->text.outline.names;
+    outline all = {0};
+    for (size_t i = 0; i < own->count; i++)
+        *PUSH(&set->memory, all.names.items, all.names.count) = own->items[i];
+    for (size_t i = 0; i < set->snippet_count; i++)
+        if (set->snippets[i].plugin == source->plugin)
+            outline_add(&set->memory, &all, lex(&set->memory, set->snippets[i].text), "");
+    outline_finish(&all);
+    return all.names;
+}
+
 static jitsvc_status read_source(source_set *set, plugin_source *source, jitsvc_error *err)
 {
     const outline *o = &source->text.outline;
     jitsvc_status status =
         includes_gather(&set->memory, source->plugin, &source->text, set->paths, err);
-    if (status == JITSVC_OK)
-        status = add_constants(set, source, &o->names, err);
+    if (status == JITSVC_OK) {
+        name_set names = mentioned_names(set, source);
+        status = add_constants(set, source, &names, err);
+    }
     for (size_t i = 0; i < o->declaration_count && status == JITSVC_OK; i++) {
         if (o->declarations[i].is_function)
             continue;
@@ -214,6 +229,11 @@ static const plugin_source *enlist(source_set *set, plugin_source *source)
 {
     snprintf(source->tag, sizeof source->tag, "%.16s", digest_hex(source->id).text);
     return *PUSH(&set->memory, set->items, set->count) = source;
+}
+
+void source_set_expect(source_set *set, const plugin *p, const char *text)
+{
+    *PUSH(&set->memory, set->snippets, set->snippet_count) = (source_snippet){p, text};
 }
 
 jitsvc_status source_set_add(source_set *set, const plugin *p, const plugin_source **out,
@@ -270,6 +290,7 @@ const plugin_source *source_set_turned(source_set *set, const plugin_source *sou
 void source_set_free(source_set *set)
 {
     arena_free(&set->memory);
+    set->snippets = NULL;
     set->items = NULL;
-    set->count = 0;
+    set->snippet_count = set->count = 0;
 }

@@ -20,7 +20,7 @@ struct plugin_source {
     /* Part of `id` in hex. Its namespace and the link names of its exports carry this, so two
      * versions of a plugin can share a module. */
     char tag[17];
-    shared_constant *constants; /* those that it mentions */
+    shared_constant *constants; /* those that it or its snippets mention */
     size_t constant_count;
     const plugin_source **required;
     bool stateful;   /* has kernels, and __device__ variables that they may write */
@@ -36,6 +36,12 @@ typedef struct {
     name_set constants;
 } source_record;
 
+/* A `code` parameter's text, which is compiled inside its plugin. */
+typedef struct {
+    const plugin *plugin;
+    const char *text;
+} source_snippet;
+
 /* Start one zeroed, with `plugins` and perhaps the next three set. */
 typedef struct {
     const registry *plugins;
@@ -43,10 +49,14 @@ typedef struct {
     const source_record *records; /* if not NULL, no file is read */
     size_t record_count;
     arena memory;
+    source_snippet *snippets;
+    size_t snippet_count;
     plugin_source **items;
     size_t count;
 } source_set;
 
+/* Lets `text` read shared constants inside `p`, which the set must not have read yet. */
+void source_set_expect(source_set *set, const plugin *p, const char *text);
 /* Reads `p` and all that it requires, unless the set has them. */
 jitsvc_status source_set_add(source_set *set, const plugin *p, const plugin_source **out,
                              jitsvc_error *err);

@@ -26,6 +26,14 @@ def test_two_plugins_read_the_constant_that_the_host_set(each):
     assert (each.apply(ZEROS + 1, "red", "green") == [0, 0, 1]).all()
 
 
+def test_an_expression_reads_a_constant_that_its_plugin_never_names(each):
+    each.plugin("site", SITE + "[constant r]\ntype = float\ndefault = 100\n")
+    steps = ("expr:code=r + 1", "expr:code=v * global_constants[1]")
+    for gain in (8, 3):
+        got = each.apply(ZEROS + 1, *steps, options=["--const", f"global_constants=0,{gain}"])
+        assert (got == 2 * gain).all()
+
+
 @pytest.mark.parametrize(
     "declaration",
     [
