@@ -182,7 +182,7 @@ typedef struct jitsvc_buffer {
     int rank;
     int64_t shape[JITSVC_MAX_RANK];
     /* All zero: dense, last dimension fastest. Host memory may have any strides. Device memory must
-     * be dense, except that an image may have gaps between its rows. */
+     * be dense, except that an image of up to four channels may have gaps between its rows. */
     int64_t strides_bytes[JITSVC_MAX_RANK];
 } jitsvc_buffer;
 

@@ -83,7 +83,8 @@ static void read_strides(const jitsvc_buffer *from, view *v)
         v->dense = false;
         rows_dense = rows_dense && i == 0;
     }
-    if (v->layout.is_image && rows_dense && v->strides[0] > row_bytes)
+    /* More than four channels are handled as an array is, by kernels that know of no pitch. */
+    if (v->layout.is_image && v->layout.shape[2] <= 4 && rows_dense && v->strides[0] > row_bytes)
         v->pitch_bytes = (size_t)v->strides[0];
 }
 
@@ -101,7 +102,7 @@ jitsvc_status view_of_buffer(const jitsvc_buffer *from, view *out, jitsvc_error 
         (!out->pitch_bytes || ((uintptr_t)out->data | out->pitch_bytes) % dtype_bytes(l.type) != 0))
         return error_set(err, JITSVC_ERR_UNSUPPORTED,
                          "its strides cannot be used in device memory, expected a dense array or "
-                         "an image whose rows are whole samples apart");
+                         "an image of 1 to 4 channels whose rows are whole samples apart");
     return JITSVC_OK;
 }
 

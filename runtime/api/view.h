@@ -10,7 +10,7 @@ typedef struct {
     char *data;
     int64_t strides[LAYOUT_MAX_RANK]; /* in bytes; always set */
     bool on_device, bgr, dense;
-    size_t pitch_bytes; /* if it is an image that is dense but for gaps between rows, else 0 */
+    size_t pitch_bytes; /* of 1 to 4 channels that are dense but for gaps between rows, else 0 */
 } view;
 
 /* The `index`th of an array of them, however large the caller's release made each. */

@@ -398,6 +398,18 @@ static void mistakes_are_named(void **state)
     image.strides_bytes[1] = 8;
     assert_fails(jitsvc_service_run(runtime, "tint", &job, &err), err, JITSVC_ERR_UNSUPPORTED,
                  "strides");
+    image.shape[2] = image.strides_bytes[1] = 5;
+    image.strides_bytes[0] = 20;
+    image.strides_bytes[2] = 1;
+    jitsvc_buffer bands = host_image(data, JITSVC_U8, 2, 3, 5);
+    jitsvc_pipeline *copy;
+    assert_ok(jitsvc_pipeline_open(runtime, NULL, &copy, &err), err);
+    for (int i = 0; i < 2; i++) {
+        job = i ? host_job(&bands, &image) : host_job(&image, &bands);
+        assert_fails(jitsvc_pipeline_run(copy, &job, &err), err, JITSVC_ERR_UNSUPPORTED,
+                     "1 to 4 channels");
+    }
+    jitsvc_pipeline_close(copy);
     assert_true(strcmp(jitsvc_device_name(runtime, 0), "cpu") == 0 &&
                 !jitsvc_device_name(runtime, 1));
     jitsvc_runtime_close(runtime);
