@@ -152,6 +152,7 @@ typedef enum jitsvc_type {
     JITSVC_F32 = 7,
     JITSVC_F64 = 8,
     JITSVC_C64 = 9,
+    /* These can be inputs and can pass through, but nothing is converted to them. */
     JITSVC_BOOL = 10,
     JITSVC_I8 = 11,
     JITSVC_U64 = 12,

@@ -14,6 +14,7 @@ enum {
 /* One of the job's buffers. */
 typedef struct {
     view view;
+    dtype asked;      /* an output's type, or DT_NONE for any */
     bool to_describe; /* an output without data */
     void *staged;     /* an input's copy in the lane's memory */
 } operand;
@@ -111,6 +112,7 @@ static jitsvc_status read_output(run *r, size_t index)
     jitsvc_status status = buffer_read(buffer_at(r->job.outputs, index), &asked, r->err);
     if (status != JITSVC_OK)
         return status;
+    out->asked = (dtype)asked.type;
     out->to_describe = !asked.data && (asked.memory == JITSVC_HOST || !r->running);
     if (!out->to_describe)
         status = view_of_buffer(&asked, &out->view, r->err);
@@ -120,9 +122,11 @@ static jitsvc_status read_output(run *r, size_t index)
                          "its data is NULL, and the library allocates only host memory");
     if (status != JITSVC_OK || index >= r->build->plan->output_count)
         return status;
+    /* Kernels convert only to the types that a manifest can name. */
+    dtype converted = out->asked <= DT_C64 ? out->asked : DT_NONE;
     ((sink_spec *)r->pooled->sinks.data)[index] =
         (sink_spec){.wants_image = asked.pixels != JITSVC_ARRAY,
-                    .type = (dtype)asked.type,
+                    .type = converted,
                     .bgr = asked.pixels == JITSVC_BGR,
                     .strided = v->on_device && v->pitch_bytes};
     if (is_direct(v))
@@ -160,8 +164,14 @@ static bool shape_fits(const layout *given, const layout *made)
 
 static jitsvc_status check_output(run *r, size_t index)
 {
-    const layout *given = &r->outputs[index].view.layout, *made = &result_at(r, index)->layout;
-    if (r->outputs[index].to_describe || (given->type == made->type && shape_fits(given, made)))
+    const operand *out = &r->outputs[index];
+    const layout *given = &out->view.layout, *made = &result_at(r, index)->layout;
+    if (out->asked != DT_NONE && out->asked != made->type)
+        return error_set(r->err, JITSVC_ERR_SHAPE,
+                         "its type is %s, expected %s: a table's column is never converted, and "
+                         "nothing is to bool, i8, u64, f16 or c128",
+                         dtype_name(out->asked), dtype_name(made->type));
+    if (out->to_describe || shape_fits(given, made))
         return JITSVC_OK;
     return error_set(r->err, JITSVC_ERR_SHAPE, "it is a %s, expected a %s",
                      layout_describe(given).text, layout_describe(made).text);

@@ -415,6 +415,44 @@ static void mistakes_are_named(void **state)
     jitsvc_runtime_close(runtime);
 }
 
+static void an_output_has_the_type_asked_for_or_is_refused(void **state)
+{
+    jitsvc_runtime *runtime = host_open(state, 1, write_plugins());
+    const char *text = "[step s]\nservice = both\nb = @input\n[output]\nin = @input\n"
+                       "[table]\nfile = t.csv\ncolumns = @s.sum[0]\n";
+    jitsvc_pipeline_options options = {.size = sizeof options, .text = text};
+    jitsvc_pipeline *pipeline;
+    assert_ok(jitsvc_pipeline_open(runtime, &options, &pipeline, &err), err);
+    static const struct {
+        jitsvc_type given, output, column;
+        const char *refusal;
+    } cases[] = {
+        {JITSVC_F32, JITSVC_F64, JITSVC_F32, NULL},
+        {JITSVC_F16, JITSVC_F16, JITSVC_F32, NULL},
+        {JITSVC_F32, JITSVC_F16, JITSVC_F32, "output 0: its type is f16, expected f32"},
+        {JITSVC_F32, JITSVC_C128, JITSVC_F32, "output 0: its type is c128, expected f32"},
+        {JITSVC_F32, JITSVC_BOOL, JITSVC_F32, "output 0: its type is bool, expected f32"},
+        {JITSVC_F32, JITSVC_F32, JITSVC_F64, "output 1: its type is f64, expected f32"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        jitsvc_buffer in = host_array((float[]){7}, 1, 0);
+        jitsvc_buffer outs[] = {{.size = sizeof in, .type = cases[i].output},
+                                {.size = sizeof in, .type = cases[i].column}};
+        in.type = cases[i].given;
+        jitsvc_job job = {sizeof job, &in, 1, outs, 2, 0, NULL};
+        jitsvc_status status = jitsvc_pipeline_run(pipeline, &job, &err);
+        if (cases[i].refusal)
+            assert_fails(status, err, JITSVC_ERR_SHAPE, cases[i].refusal);
+        else
+            assert_ok(status, err);
+        assert_true(outs[0].type == cases[i].output && outs[1].type == cases[i].column);
+        jitsvc_buffer_free(&outs[0]);
+        jitsvc_buffer_free(&outs[1]);
+    }
+    jitsvc_pipeline_close(pipeline);
+    jitsvc_runtime_close(runtime);
+}
+
 static void structs_from_a_later_release_are_taken(void **state)
 {
     jitsvc_runtime *runtime = host_open(state, 1, write_plugins());
@@ -524,6 +562,7 @@ int main(int argc, char **argv)
                                        ON_BOTH(plugins_and_constants_change_between_runs),
                                        ON_CPU(images_are_saved_and_loaded),
                                        ON_CPU(mistakes_are_named),
+                                       ON_CPU(an_output_has_the_type_asked_for_or_is_refused),
                                        ON_CPU(structs_from_a_later_release_are_taken),
                                        ON_GPU(a_bundle_runs_with_no_plugins_and_no_compiler),
                                        ON_BOTH(after_a_fault_every_call_says_so)};
