@@ -1,4 +1,5 @@
 /* Loading and saving. */
+#include "api/activity.h"
 #include "api/arguments.h"
 #include "api/view.h"
 #include "base/file.h"
@@ -34,8 +35,10 @@ jitsvc_status jitsvc_image_load(const char *path, size_t page, jitsvc_buffer *ou
     jitsvc_buffer asked;
     view loaded = {0};
     jitsvc_status status = api_read_struct(out, "jitsvc_buffer", &asked, sizeof asked, &cause);
+    activity_begin();
     if (status == JITSVC_OK)
         status = load_page(path, page, &loaded, &cause);
+    activity_end();
     if (status != JITSVC_OK) {
         free(loaded.data);
         return api_answer(status, &cause, err);
@@ -115,7 +118,9 @@ jitsvc_status jitsvc_image_save(const char *path, const jitsvc_buffer *image,
     jitsvc_error cause;
     write_options parsed;
     jitsvc_status status = read_options_for(path, options, &parsed, &cause);
+    activity_begin();
     if (status == JITSVC_OK)
         status = save(path, image, &parsed, &cause);
+    activity_end();
     return api_answer(status, &cause, err);
 }

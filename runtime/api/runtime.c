@@ -1,14 +1,12 @@
 /* Opening a runtime, changing its plugins, and its devices and constants. */
+#include "api/activity.h"
 #include "api/handles.h"
-#include "base/threads.h"
 #include "bundle/bundle.h"
 #include "image/png_fast.h"
 #include "plugin/param.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static atomic_size_t open_runtimes;
 
 const char *jitsvc_version(void)
 {
@@ -62,7 +60,7 @@ jitsvc_status jitsvc_runtime_open(const jitsvc_runtime_options *options, jitsvc_
     pthread_mutex_init(&runtime->lanes.lock, NULL);
     pthread_mutex_init(&runtime->reload_lock, NULL);
     pthread_mutex_init(&runtime->lock, NULL);
-    open_runtimes++;
+    activity_begin();
     jitsvc_error cause;
     jitsvc_status status = open_runtime(runtime, options, &cause);
     *out = status == JITSVC_OK ? runtime : NULL;
@@ -85,10 +83,8 @@ void jitsvc_runtime_close(jitsvc_runtime *runtime)
     pthread_mutex_destroy(&runtime->reload_lock);
     pthread_mutex_destroy(&runtime->lock);
     free(runtime);
-    if (--open_runtimes == 0) {
-        threads_stop();
+    if (activity_end())
         png_fast_trim();
-    }
 }
 
 jitsvc_status runtime_health(jitsvc_runtime *runtime, jitsvc_error *err)

@@ -352,6 +352,33 @@ static void images_are_saved_and_loaded(void **state)
     assert_false(got.data || file_exists(scratch_path("f.png")));
 }
 
+/* A child would wait for ever for threads that the fork did not copy. */
+static void a_program_with_no_runtime_open_may_fork(void **state)
+{
+    enum { SIDE = 1500, PATIENCE_SECONDS = 120 };
+    uint8_t *pixels = mem_alloc((size_t)SIDE * SIDE * 3);
+    jitsvc_buffer image = host_image(pixels, JITSVC_U8, SIDE, SIDE, 3);
+    const char *path = scratch_path("large.png");
+    assert_ok(jitsvc_image_save(path, &image, NULL, &err), err);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(PATIENCE_SECONDS);
+        jitsvc_runtime_options options = {.size = sizeof options, .devices = *state};
+        jitsvc_runtime *runtime;
+        for (int i = 0; i < 20; i++) {
+            if (jitsvc_runtime_open(&options, &runtime, NULL) ||
+                jitsvc_image_save(path, &image, NULL, NULL))
+                _exit(1);
+            jitsvc_runtime_close(runtime);
+        }
+        _exit(0);
+    }
+    int ending = -1;
+    waitpid(child, &ending, 0);
+    assert_int_equal(ending, 0);
+    free(pixels);
+}
+
 static void mistakes_are_named(void **state)
 {
     jitsvc_runtime *runtime = host_open(state, 1, write_plugins());
@@ -561,6 +588,7 @@ int main(int argc, char **argv)
                                        ON_BOTH(a_pipeline_file_brings_its_plugins_and_its_table),
                                        ON_BOTH(plugins_and_constants_change_between_runs),
                                        ON_CPU(images_are_saved_and_loaded),
+                                       ON_CPU(a_program_with_no_runtime_open_may_fork),
                                        ON_CPU(mistakes_are_named),
                                        ON_CPU(an_output_has_the_type_asked_for_or_is_refused),
                                        ON_CPU(structs_from_a_later_release_are_taken),
