@@ -322,6 +322,36 @@ static void plugins_and_constants_change_between_runs(void **state)
     jitsvc_runtime_close(runtime);
 }
 
+static void the_cache_stays_where_it_was_opened(void **state)
+{
+    const char *dirs[] = {write_plugins(), NULL};
+    jitsvc_runtime_options options = {
+        .size = sizeof options, .devices = *state, .plugin_dirs = dirs, .cache_dir = "kept"};
+    jitsvc_runtime *runtime;
+    uint8_t green;
+    char home[PATH_MAX];
+    assert_non_null(getcwd(home, sizeof home));
+    for (size_t warm = 0; warm < 2; warm++) {
+        assert_false(chdir(scratch_path(".")));
+        assert_ok(jitsvc_runtime_open(&options, &runtime, &err), err);
+        assert_false(chdir(warm ? "kept" : "p"));
+        assert_ok(tint_green(runtime, &green), err);
+        assert_int_equal(jitsvc_runtime_count(runtime, JITSVC_COUNT_LINKS), !warm);
+        jitsvc_runtime_close(runtime);
+    }
+    assert_false(chdir(home));
+
+    const char *usual = getenv("JITSVC_CACHE_DIR");
+    char *before = mem_string(usual ? usual : "");
+    setenv("JITSVC_CACHE_DIR", scratch_path("usual"), 1);
+    options.cache_dir = "";
+    assert_ok(jitsvc_runtime_open(&options, &runtime, &err), err);
+    jitsvc_runtime_close(runtime);
+    setenv("JITSVC_CACHE_DIR", before, 1);
+    free(before);
+    assert_true(dir_exists(scratch_path("usual")));
+}
+
 static void images_are_saved_and_loaded(void **state)
 {
     (void)state;
@@ -587,6 +617,7 @@ int main(int argc, char **argv)
                                        ON_BOTH(a_service_may_take_and_give_several_arrays),
                                        ON_BOTH(a_pipeline_file_brings_its_plugins_and_its_table),
                                        ON_BOTH(plugins_and_constants_change_between_runs),
+                                       ON_CPU(the_cache_stays_where_it_was_opened),
                                        ON_CPU(images_are_saved_and_loaded),
                                        ON_CPU(a_program_with_no_runtime_open_may_fork),
                                        ON_CPU(mistakes_are_named),
