@@ -136,7 +136,7 @@ static void gpu_only_code_says_so_on_the_cpu(void **state)
          "a.cu:1: error: cudaTextureObject_t is GPU-only"},
         {PLUGIN "namespace cg = cooperative_groups;}", "a.cu:1: error: cooperative_groups is GPU"},
         {PLUGIN "using R = cub::WarpReduce<int>;}", "a.cu:1: error: cub is GPU-only"},
-        {PLUGIN "#include <cub/cub.cuh>\n}", "a.cu:1: error: cub/cub.cuh is GPU-only"},
+        {PLUGIN "int f() { return cuda_helper(); }}", "'cuda_helper'"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_fails(compile(tools_of(state), cases[i][0]), err, JITSVC_ERR_PLUGIN, cases[i][1]);

@@ -22,14 +22,12 @@ static const char *after_place(const char *line)
 
 static bool is_gpu_only(const char *name, size_t length)
 {
-    static const char names[] = " asm __asm __asm__ cooperative_groups cub cuda half half2 "
-                                "nv_bfloat16 nvcuda texture thrust"
-                                " wmma mma.h __hadd2 __hfma __hfma2 __hmul __hmul2 __hsub __hsub2 "
-                                "__cvta_generic_to_shared ";
+    static const char names[] = " asm __asm __asm__ cooperative_groups cub cuda half half2"
+                                " nv_bfloat16 nvcuda texture thrust wmma __hadd2 __hfma __hfma2"
+                                " __hmul __hmul2 __hsub __hsub2 __cvta_generic_to_shared ";
     static const char *const prefixes[] = {
-        "__half", "__float2half", "__floats2half", "__nv_",   "__pipeline_", "cudaTexture",
-        "tex1D",  "tex2D",        "tex3D",         "surf1D",  "surf2D",      "cudaSurface",
-        "cuda_",  "cuda/",        "cub/",          "thrust/", "curand",      "cooperative_groups"};
+        "__half", "__float2half", "__floats2half", "__nv_",  "__pipeline_", "cudaTexture", "tex1D",
+        "tex2D",  "tex3D",        "surf1D",        "surf2D", "cudaSurface", "curand"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_starts_with(name, prefixes[i]))
             return true;
@@ -39,9 +37,8 @@ static bool is_gpu_only(const char *name, size_t length)
 /* The name that an error says is missing, if it is one that only a GPU has. */
 static const char *missing_gpu_name(const char *text, int *length)
 {
-    static const char *const complaints[] = {"declared",  "not name a",     "unknown type",
-                                             "poisoned",  "No such file",   "file not found",
-                                             "namespace", "no include path"};
+    static const char *const complaints[] = {"declared", "not name a", "unknown type", "poisoned",
+                                             "namespace"};
     bool missing = false;
     for (size_t i = 0; i < COUNT_OF(complaints); i++)
         missing = missing || strstr(text, complaints[i]);
