@@ -107,13 +107,15 @@ jitsvc_status driver_health(jitsvc_error *err);
 jitsvc_status driver_check(const char *label, const char *call, cu_result result,
                            jitsvc_error *err);
 
-/* Points the member of `table` at each offset to the function of that name, and returns the first
- * name that the library lacks, or NULL. */
 typedef struct {
     const char *name;
     size_t offset;
 } library_symbol;
-const char *library_resolve(void *library, const library_symbol *symbols, size_t count,
-                            void *table);
+
+/* Opens another of CUDA's libraries, and points the member of `table` at each offset to the
+ * function of that name. It stays loaded, since loading takes longer than a small plugin does to
+ * compile. */
+jitsvc_status library_load(const char *path, const library_symbol *symbols, size_t count,
+                           void *table, jitsvc_error *err);
 
 #endif

@@ -4,7 +4,6 @@
 #include "backend/cuda/install.h"
 #include "base/memory.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,22 +47,17 @@ typedef struct {
 
 static jitsvc_status load_cufft(jitsvc_error *err)
 {
-#define SYMBOL(name)                                                                               \
-    {                                                                                              \
-#name, offsetof(cufft_api, name)                                                           \
-    }
-    static const library_symbol symbols[] = {SYMBOL(cufftCreate), SYMBOL(cufftDestroy),
-                                             SYMBOL(cufftSetStream), SYMBOL(cufftMakePlanMany64),
-                                             SYMBOL(cufftExecC2C)};
+    static const library_symbol symbols[] = {
+        {"cufftCreate", offsetof(cufft_api, cufftCreate)},
+        {"cufftDestroy", offsetof(cufft_api, cufftDestroy)},
+        {"cufftSetStream", offsetof(cufft_api, cufftSetStream)},
+        {"cufftMakePlanMany64", offsetof(cufft_api, cufftMakePlanMany64)},
+        {"cufftExecC2C", offsetof(cufft_api, cufftExecC2C)},
+    };
     char *path;
     jitsvc_status status = install_find_cufft(&path, err);
-    if (status != JITSVC_OK)
-        return status;
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    const char *problem =
-        library ? library_resolve(library, symbols, COUNT_OF(symbols), &cufft) : dlerror();
-    if (problem)
-        status = error_set(err, JITSVC_ERR_DEVICE, "cannot load %s: %s", path, problem);
+    if (status == JITSVC_OK)
+        status = library_load(path, symbols, COUNT_OF(symbols), &cufft, err);
     free(path);
     return status;
 }

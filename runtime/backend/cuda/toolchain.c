@@ -5,7 +5,6 @@
 #include "backend/cuda/install.h"
 #include "backend/cuda/text.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,16 +64,6 @@ static int fetch(const product *what, void *handle, strbuf *out)
     return result == 0 && bytes > 0 ? what->get(handle, strbuf_extend(out, bytes)) : result;
 }
 
-/* They stay loaded: each takes longer to load than a small plugin does to compile. */
-static jitsvc_status load_library(const char *path, const library_symbol *symbols, size_t count,
-                                  void *table, jitsvc_error *err)
-{
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    const char *problem = library ? library_resolve(library, symbols, count, table) : dlerror();
-    return problem ? error_set(err, JITSVC_ERR_DEVICE, "cannot load %s: %s", path, problem)
-                   : JITSVC_OK;
-}
-
 static jitsvc_status load_nvrtc(cuda_toolchain *cuda, jitsvc_error *err)
 {
     static const library_symbol symbols[] = {
@@ -92,9 +81,9 @@ static jitsvc_status load_nvrtc(cuda_toolchain *cuda, jitsvc_error *err)
         {"nvrtcGetPTX", offsetof(nvrtc_api, ptx.get)},
     };
     /* NVRTC opens its built-ins by name alone, which in a pip install finds them only if loaded. */
-    jitsvc_status status = load_library(cuda->install.builtins, NULL, 0, NULL, err);
+    jitsvc_status status = library_load(cuda->install.builtins, NULL, 0, NULL, err);
     if (status == JITSVC_OK)
-        status = load_library(cuda->install.nvrtc, symbols, COUNT_OF(symbols), &cuda->nvrtc, err);
+        status = library_load(cuda->install.nvrtc, symbols, COUNT_OF(symbols), &cuda->nvrtc, err);
     return status;
 }
 
@@ -116,7 +105,7 @@ static jitsvc_status load_linker(cuda_toolchain *cuda, jitsvc_error *err)
     for (size_t i = 0; i < COUNT_OF(symbols); i++)
         symbols[i].name = arena_format(&cuda->install.memory, "__nvJitLink%s_%d_0", symbols[i].name,
                                        cuda->install.version / 100);
-    return load_library(cuda->install.linker, symbols, COUNT_OF(symbols), &cuda->linker, err);
+    return library_load(cuda->install.linker, symbols, COUNT_OF(symbols), &cuda->linker, err);
 }
 
 /* Appends their names to `list`, and returns whether `arch` is among them. */
