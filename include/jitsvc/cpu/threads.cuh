@@ -34,10 +34,13 @@ class thread_loop
     jitsvc_cpu_block *block;
     uint3 at, size;
 
-    static JITSVC_RETURNS(uint3 load(const unsigned *v), {v[0], v[1], v[2]})
+    static __forceinline__ uint3 load(const unsigned *v)
+    {
+        return {v[0], v[1], v[2]};
+    }
 
-        public : __forceinline__ explicit thread_loop(jitsvc_cpu_block *block)
-        : block(block)
+  public:
+    __forceinline__ explicit thread_loop(jitsvc_cpu_block *block) : block(block)
     {
         enter(block);
         gridDim = load(block->grid);
@@ -190,24 +193,26 @@ __forceinline__ unsigned __match_all_sync(unsigned mask, T value, int *all_same)
 }
 
 template <class T = int>
-JITSVC_RETURNS(int __uni_sync(unsigned mask, int vote),
-               __any_sync<T>(mask, vote) == __all_sync<T>(mask, vote))
+__forceinline__ int __uni_sync(unsigned mask, int vote)
+{
+    return __any_sync<T>(mask, vote) == __all_sync<T>(mask, vote);
+}
 
 namespace jitsvc::cpu
 {
 
-    struct instant {
-        long seconds, nanoseconds;
-    };
-    extern "C" int clock_gettime(int clock, instant *);
+struct instant {
+    long seconds, nanoseconds;
+};
+extern "C" int clock_gettime(int clock, instant *);
 
-    inline long long nanoseconds()
-    {
-        constexpr int monotonic = 1;
-        instant now;
-        clock_gettime(monotonic, &now);
-        return now.seconds * 1000000000 + now.nanoseconds;
-    }
+inline long long nanoseconds()
+{
+    constexpr int monotonic = 1;
+    instant now;
+    clock_gettime(monotonic, &now);
+    return now.seconds * 1000000000 + now.nanoseconds;
+}
 
 } // namespace jitsvc::cpu
 
