@@ -15,6 +15,18 @@ class Error(c.Structure):
     _fields_ = [("status", c.c_int), ("message", c.c_char * 4092)]
 
 
+class Options(c.Structure):
+    _fields_ = [
+        ("size", c.c_size_t),
+        ("devices", c.c_char_p),
+        ("plugin_dirs", c.POINTER(c.c_char_p)),
+        ("bundle", c.c_char_p),
+        ("cache_dir", c.c_char_p),
+        ("warn", c.c_void_p),
+        ("user", c.c_void_p),
+    ]
+
+
 class Buffer(c.Structure):
     _fields_ = [
         ("size", c.c_size_t),
@@ -66,7 +78,8 @@ def run(runtime: c.c_void_p, step: str, image: torch.Tensor) -> torch.Tensor:
 
 
 runtime = c.c_void_p()
-call("jitsvc_runtime_open", None, c.byref(runtime))
+# Not "auto", which may choose the CPU, where a GPU's pointers would crash the process.
+call("jitsvc_runtime_open", c.byref(Options(c.sizeof(Options), b"cuda")), c.byref(runtime))
 photo = torch.rand(1080, 1920, 3, device="cuda")
 with torch.cuda.stream(torch.cuda.Stream()):
     torch.cuda.current_stream().wait_stream(torch.cuda.default_stream())
