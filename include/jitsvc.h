@@ -26,10 +26,10 @@ typedef enum jitsvc_status {
     JITSVC_ERR_USAGE = 1,       /* arguments that cannot go together, or a missing one */
     JITSVC_ERR_SYNTAX = 2,      /* text that does not parse */
     JITSVC_ERR_RANGE = 3,       /* a value outside what is allowed */
-    JITSVC_ERR_NOT_FOUND = 4,   /* no such service, parameter, constant or file */
+    JITSVC_ERR_NOT_FOUND = 4,   /* no such service, step, parameter, key or constant */
     JITSVC_ERR_PLUGIN = 5,      /* a plugin does not compile, link or match its manifest */
     JITSVC_ERR_SHAPE = 6,       /* data of a shape or type that a service cannot take */
-    JITSVC_ERR_IO = 7,          /* the system refused a read or a write */
+    JITSVC_ERR_IO = 7,          /* the system refused a read or a write; a missing file */
     JITSVC_ERR_FORMAT = 8,      /* a damaged file */
     JITSVC_ERR_UNSUPPORTED = 9, /* valid, but not handled here */
     JITSVC_ERR_LIMIT = 10,      /* beyond a stated limit */
@@ -58,7 +58,8 @@ typedef struct jitsvc_runtime_options {
     const char *const *plugin_dirs;
     const char *bundle;    /* a .jsb file to use in place of all plugins */
     const char *cache_dir; /* for compiled code; by default where the command line keeps it */
-    void (*warn)(void *user, const char *message); /* may be called from any thread */
+    /* Called from any thread, perhaps with a lock held, so it must not call this library. */
+    void (*warn)(void *user, const char *message);
     void *user;
 } jitsvc_runtime_options;
 
@@ -187,12 +188,15 @@ typedef struct jitsvc_buffer {
     int64_t strides_bytes[JITSVC_MAX_RANK];
 } jitsvc_buffer;
 
-/* Frees `data`, which the library must have allocated, and sets it to NULL. */
+/* Frees `data`, which the library must have allocated, and sets it to NULL. The rest stays, so as
+ * an output it then asks for the `type` and `pixels` that it had. */
 JITSVC_API void jitsvc_buffer_free(jitsvc_buffer *buffer);
 
 /* Decodes a page (from 0) of a TIFF, PNG, JPEG or .npy file, recognised by its content. Of `out` it
- * reads `size`, and `pixels`, where JITSVC_BGR asks for that order. It sets the rest, with `data`
- * to be given to jitsvc_buffer_free(). */
+ * reads `size`, and `pixels`, where JITSVC_BGR asks for that order of an image; a .npy file
+ * gives an array, as it is stored. It sets the rest, with `data` to be given to
+ * jitsvc_buffer_free(). A page past the last is JITSVC_ERR_RANGE, and a failure leaves `out` as it
+ * was. */
 JITSVC_API jitsvc_status jitsvc_image_load(const char *path, size_t page, jitsvc_buffer *out,
                                            jitsvc_error *err);
 

@@ -15,7 +15,8 @@ jitsvc_status api_read_struct(const void *given, const char *name, void *out, si
         memset(out, 0, bytes);
         return JITSVC_OK;
     }
-    /* No struct has grown yet. Once one has, its earlier sizes must be accepted here too. */
+    /* No struct has grown yet. Once one has, its earlier sizes must be accepted here too. A
+     * new member must lie beyond the old size, not in the padding that ends jitsvc_save_options. */
     size_t size = *(const size_t *)given;
     if (size < bytes || size > LARGEST_STRUCT_BYTES)
         return error_set(err, JITSVC_ERR_USAGE, "a %s has the size %zu, expected sizeof(%s), %zu",
