@@ -188,8 +188,8 @@ typedef struct jitsvc_buffer {
     int64_t strides_bytes[JITSVC_MAX_RANK];
 } jitsvc_buffer;
 
-/* Frees `data`, which the library must have allocated, and sets it to NULL. The rest stays, so as
- * an output it then asks for the `type` and `pixels` that it had. */
+/* Frees `data`, which the library must have allocated, and sets it to NULL. `type` and `pixels`
+ * go back to what they were before the call that allocated it, so the buffer can be used again. */
 JITSVC_API void jitsvc_buffer_free(jitsvc_buffer *buffer);
 
 /* Decodes a page (from 0) of a TIFF, PNG, JPEG or .npy file, recognised by its content. Of `out` it
@@ -205,6 +205,7 @@ typedef struct jitsvc_save_options {
     size_t size;
     const char *compression, *effort;
     int quality;
+    int reserved; /* 0 */
 } jitsvc_save_options;
 
 /* Writes host memory in the format that the extension names. The file appears whole or not at all.

@@ -1,12 +1,14 @@
 #include "api/arguments.h"
 
-#include "base/file.h"
-
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { LARGEST_STRUCT_BYTES = 4096 };
+
+jitsvc_status api_unknown_member(const char *name, jitsvc_error *err)
+{
+    return error_set(err, JITSVC_ERR_UNSUPPORTED,
+                     "a %s sets a member that libjitsvc " JITSVC_VERSION " does not have", name);
+}
 
 jitsvc_status api_read_struct(const void *given, const char *name, void *out, size_t bytes,
                               jitsvc_error *err)
@@ -15,17 +17,15 @@ jitsvc_status api_read_struct(const void *given, const char *name, void *out, si
         memset(out, 0, bytes);
         return JITSVC_OK;
     }
-    /* No struct has grown yet. Once one has, its earlier sizes must be accepted here too. A
-     * new member must lie beyond the old size, not in the padding that ends jitsvc_save_options. */
+    /* No struct has grown yet. Once one has, its earlier sizes must be accepted here too. None
+     * may end in padding, where a new member would leave its size as it was. */
     size_t size = *(const size_t *)given;
     if (size < bytes || size > LARGEST_STRUCT_BYTES)
         return error_set(err, JITSVC_ERR_USAGE, "a %s has the size %zu, expected sizeof(%s), %zu",
                          name, size, name, bytes);
     for (size_t at = bytes; at < size; at++)
         if (((const char *)given)[at] != 0)
-            return error_set(err, JITSVC_ERR_UNSUPPORTED,
-                             "a %s sets a member that libjitsvc " JITSVC_VERSION " does not have",
-                             name);
+            return api_unknown_member(name, err);
     memcpy(out, given, bytes);
     return JITSVC_OK;
 }
@@ -46,13 +46,4 @@ text_list text_list_copy(arena *memory, const char *const *texts)
     for (; texts && *texts; texts++)
         *PUSH(memory, list.items, list.count) = arena_string(memory, *texts);
     return list;
-}
-
-const char *api_absolute_path(arena *memory, const char *path)
-{
-    char *here = getcwd(NULL, 0), *joined = path_join(here, path);
-    const char *kept = arena_string(memory, joined);
-    free(joined);
-    free(here);
-    return kept;
 }

@@ -9,6 +9,7 @@
 jitsvc_status api_read_struct(const void *given, const char *name, void *out, size_t bytes,
                               jitsvc_error *err);
 
+jitsvc_status api_unknown_member(const char *name, jitsvc_error *err);
 jitsvc_status api_null_argument(const char *function, jitsvc_error *err);
 #define API_NULL_ARGUMENT(err) (api_null_argument(__func__, err), error_pass(JITSVC_ERR_USAGE))
 
@@ -17,8 +18,5 @@ jitsvc_status api_answer(jitsvc_status status, const jitsvc_error *cause, jitsvc
 
 /* `texts` ends with NULL, or is NULL. */
 text_list text_list_copy(arena *memory, const char *const *texts);
-
-/* So that it means the same after the program has changed its working folder. */
-const char *api_absolute_path(arena *memory, const char *path);
 
 #endif

@@ -1,4 +1,5 @@
 #include "api/handles.h"
+#include "base/file.h"
 #include "bundle/bundle.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@ static registry_options copy_search(arena *memory, const registry_options *from)
     }
     const char **dirs = arena_alloc(memory, from->dir_count * sizeof *dirs);
     for (size_t i = 0; i < from->dir_count; i++)
-        dirs[i] = api_absolute_path(memory, from->dirs[i]);
+        dirs[i] = arena_take(memory, path_from_here(from->dirs[i]));
     return (registry_options){texts, from->text_count, dirs, from->dir_count, from->defaults};
 }
 

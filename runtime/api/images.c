@@ -5,8 +5,6 @@
 #include "base/file.h"
 #include "image/image.h"
 
-#include <stdlib.h>
-
 static jitsvc_status load_page(const char *path, size_t index, view *out, jitsvc_error *err)
 {
     image_reader *reader;
@@ -40,7 +38,7 @@ jitsvc_status jitsvc_image_load(const char *path, size_t page, jitsvc_buffer *ou
         status = load_page(path, page, &loaded, &cause);
     activity_end();
     if (status != JITSVC_OK) {
-        free(loaded.data);
+        view_free(&loaded);
         return api_answer(status, &cause, err);
     }
     out->memory = JITSVC_HOST;
@@ -58,6 +56,8 @@ static jitsvc_status read_options_for(const char *path, const jitsvc_save_option
         api_read_struct(given, "jitsvc_save_options", &options, sizeof options, err);
     if (status != JITSVC_OK)
         return status;
+    if (options.reserved != 0)
+        return api_unknown_member("jitsvc_save_options", err);
     image_format format = image_format_of_name(path);
     if (format == FORMAT_NONE)
         return error_set(err, JITSVC_ERR_USAGE,
@@ -106,7 +106,7 @@ static jitsvc_status save(const char *path, const jitsvc_buffer *given,
         view_swap_red_and_blue(&packed);
     if (status == JITSVC_OK)
         status = write_file(path, &packed, options, err);
-    free(packed.data);
+    view_free(&packed);
     return status;
 }
 

@@ -2,8 +2,6 @@
 #include "api/handles.h"
 #include "api/view.h"
 
-#include <stdlib.h>
-
 enum {
     MAX_INPUTS = 10,
     /* Kernels may read a typed buffer as float4 and the like, so one that is not aligned for that
@@ -223,7 +221,7 @@ static jitsvc_status upload(run *r, const view *from, bool to_rgb, void *to)
         status = dev->ops->upload(dev, lane_queue(r->pooled->lane), to,
                                   packed.data ? packed.data : from->data,
                                   layout_bytes(&from->layout), r->err);
-    free(packed.data);
+    view_free(&packed);
     return status;
 }
 
@@ -256,7 +254,7 @@ static jitsvc_status download(run *r, const buffer *from, const view *to)
                                from->data, layout_bytes(&from->layout), r->err);
     if (status == JITSVC_OK && !to->dense)
         view_copy(to, &packed);
-    free(packed.data);
+    view_free(&packed);
     return status;
 }
 
@@ -306,7 +304,7 @@ static void conclude(run *r, jitsvc_status status)
         if (out->to_describe && status == JITSVC_OK)
             buffer_describe(buffer_at(r->job.outputs, i), &result_at(r, i)->layout, out->view.data);
         else if (out->to_describe)
-            free(out->view.data);
+            view_free(&out->view);
     }
     for (size_t i = 0; i < r->job.input_count; i++)
         if (r->inputs[i].staged)

@@ -1,5 +1,6 @@
 /* A pipeline handle remembers how it was asked for, so that it can be built again. */
 #include "api/handles.h"
+#include "base/file.h"
 #include "bundle/bundle.h"
 
 #include <stdlib.h>
@@ -151,7 +152,7 @@ jitsvc_status jitsvc_pipeline_open(jitsvc_runtime *runtime, const jitsvc_pipelin
     jitsvc_pipeline *p = mem_alloc(sizeof *p);
     p->users = 1;
     p->runtime = runtime;
-    p->file = asked.file ? api_absolute_path(&p->memory, asked.file) : NULL;
+    p->file = asked.file ? arena_take(&p->memory, path_from_here(asked.file)) : NULL;
     p->text = asked.text ? arena_string(&p->memory, asked.text) : NULL;
     p->steps = text_list_copy(&p->memory, asked.steps);
     p->settings = text_list_copy(&p->settings_memory, asked.settings);

@@ -40,15 +40,11 @@ static jitsvc_status open_runtime(jitsvc_runtime *runtime, const jitsvc_runtime_
         status = open_plugins(runtime, &options, err);
     if (status != JITSVC_OK)
         return status;
-    arena memory = {0};
-    bool own_cache = options.cache_dir && *options.cache_dir;
     engine_options setup = {.devices = options.devices,
-                            .cache_dir =
-                                own_cache ? api_absolute_path(&memory, options.cache_dir) : NULL,
+                            .cache_dir = options.cache_dir,
                             .bundle = runtime->bundle,
                             .warnings = {options.warn, options.user}};
     status = engine_open(&setup, &runtime->engine, err);
-    arena_free(&memory);
     runtime->lanes.engine = runtime->engine;
     if (status == JITSVC_OK && *engine_why_cpu(runtime->engine))
         report_warning(&setup.warnings, "running on the CPU: %s", engine_why_cpu(runtime->engine));

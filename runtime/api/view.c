@@ -11,6 +11,17 @@ _Static_assert((int)JITSVC_U8 == DT_U8 && (int)JITSVC_F32 == DT_F32 && (int)JITS
                    (int)JITSVC_C128 == DT_C128 && (int)JITSVC_MAX_RANK == LAYOUT_MAX_RANK,
                "the public numbers are the runtime's own");
 
+/* It lies before all data that is allocated here. */
+typedef struct {
+    _Alignas(max_align_t) jitsvc_type type; /* the caller's, before the buffer was described */
+    jitsvc_pixels pixels;
+} preface;
+
+static preface *preface_of(void *data)
+{
+    return (preface *)data - 1;
+}
+
 jitsvc_buffer *buffer_at(const jitsvc_buffer *buffers, size_t index)
 {
     return (jitsvc_buffer *)((char *)buffers + index * buffers->size);
@@ -108,6 +119,8 @@ jitsvc_status view_of_buffer(const jitsvc_buffer *from, view *out, jitsvc_error 
 
 void buffer_describe(jitsvc_buffer *out, const layout *l, void *data)
 {
+    if (data)
+        *preface_of(data) = (preface){out->type, out->pixels};
     out->data = data;
     out->type = (jitsvc_type)l->type;
     out->pixels = !l->is_image ? JITSVC_ARRAY : out->pixels == JITSVC_BGR ? JITSVC_BGR : JITSVC_RGB;
@@ -120,9 +133,12 @@ void buffer_describe(jitsvc_buffer *out, const layout *l, void *data)
 
 void jitsvc_buffer_free(jitsvc_buffer *buffer)
 {
-    if (!buffer)
+    if (!buffer || !buffer->data)
         return;
-    free(buffer->data);
+    preface *asked = preface_of(buffer->data);
+    buffer->type = asked->type;
+    buffer->pixels = asked->pixels;
+    free(asked);
     buffer->data = NULL;
 }
 
@@ -164,10 +180,17 @@ void view_copy(const view *to, const view *from)
 jitsvc_status view_allocate(const layout *l, view *out, jitsvc_error *err)
 {
     size_t bytes = layout_bytes(l);
-    *out = view_dense(l, malloc(bytes ? bytes : 1));
+    preface *block = bytes < SIZE_MAX / 2 ? malloc(sizeof *block + bytes) : NULL;
+    *out = view_dense(l, block ? block + 1 : NULL);
     return out->data ? JITSVC_OK
                      : error_set(err, JITSVC_ERR_MEMORY, "no host memory for a %s",
                                  layout_describe(l).text);
+}
+
+void view_free(const view *v)
+{
+    if (v->data)
+        free(preface_of(v->data));
 }
 
 jitsvc_status view_pack(const view *from, view *out, jitsvc_error *err)

@@ -22,7 +22,8 @@ jitsvc_status buffer_read(const jitsvc_buffer *given, jitsvc_buffer *out, jitsvc
 jitsvc_status view_of_buffer(const jitsvc_buffer *from, view *out, jitsvc_error *err);
 view view_dense(const layout *l, void *data);
 
-/* Sets all but `size` and `memory`, keeping an image's order of channels. */
+/* Sets all but `size` and `memory`, keeping an image's order of channels. `data` is NULL or comes
+ * from view_allocate(). */
 void buffer_describe(jitsvc_buffer *out, const layout *l, void *data);
 
 /* From its first byte to its last, if it is dense or has a pitch. */
@@ -30,9 +31,10 @@ size_t view_span_bytes(const view *v);
 
 /* Between host views of one size; they may differ in a last dimension of 1. */
 void view_copy(const view *to, const view *from);
-/* A dense copy that the caller frees. */
+/* A dense copy, and room for one; both are for view_free(). */
 jitsvc_status view_pack(const view *from, view *out, jitsvc_error *err);
 jitsvc_status view_allocate(const layout *l, view *out, jitsvc_error *err);
+void view_free(const view *v);
 /* Of a dense image. */
 void view_swap_red_and_blue(const view *image);
 

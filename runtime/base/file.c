@@ -128,6 +128,13 @@ char *path_join(const char *dir, const char *name)
     return mem_format("%s%s%s", dir, dir[strlen(dir) - 1] == '/' ? "" : "/", name);
 }
 
+char *path_from_here(const char *path)
+{
+    char *here = getcwd(NULL, 0), *joined = path_join(here, path);
+    free(here);
+    return joined;
+}
+
 char *path_dir(const char *path)
 {
     const char *slash = strrchr(path, '/');

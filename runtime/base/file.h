@@ -25,6 +25,7 @@ void dir_remove(const char *path);                                        /* wit
 
 /* The caller frees these two. An absolute `name` ignores `dir`, as does a `dir` of NULL or ".". */
 char *path_join(const char *dir, const char *name);
+char *path_from_here(const char *path); /* so that it outlasts a change of the working folder */
 char *path_dir(const char *path);
 const char *path_name(const char *path);
 const char *path_extension(const char *path); /* with its dot, or "" */

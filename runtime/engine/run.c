@@ -178,10 +178,12 @@ static const buffer *callers_buffer(const run_request *request, int output)
 static jitsvc_status check_callers_buffer(const buffer *given, const layout *made,
                                           jitsvc_error *err)
 {
-    if (given->layout.type == made->type && layout_count(&given->layout) == layout_count(made))
+    const layout *room = &given->layout;
+    bool rows_fit = !given->pitch_bytes || room->shape[0] == made->shape[0];
+    if (room->type == made->type && layout_count(room) == layout_count(made) && rows_fit)
         return JITSVC_OK;
     return error_set(err, JITSVC_ERR_SHAPE, "the output buffer is a %s, expected a %s",
-                     layout_describe(&given->layout).text, layout_describe(made).text);
+                     layout_describe(room).text, layout_describe(made).text);
 }
 
 static jitsvc_status place_value(lane *l, const run_request *request, const port *p,

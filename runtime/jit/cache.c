@@ -68,7 +68,9 @@ static uint64_t size_limit_bytes(const reporter *warnings)
 cache *cache_open(const char *dir, const reporter *warnings)
 {
     cache *c = mem_alloc(sizeof *c);
-    char *parent = dir ? mem_string(dir) : cache_default_dir();
+    char *named = dir && *dir ? mem_string(dir) : cache_default_dir();
+    char *parent = named ? path_from_here(named) : NULL;
+    free(named);
     c->dir = parent ? private_dir(parent, warnings) : NULL;
     free(parent);
     c->cap_bytes = size_limit_bytes(warnings);

@@ -266,8 +266,9 @@ static jitsvc_status add_output(walk *w, size_t index)
             node_store(&w->base, &n, DT_F32, NULL, NULL);
         n.stored.is_image = true;
     }
-    bool rescales = type != n.stored.type && (DTYPE_BIT(n.stored.type) & DTYPES_IMAGE) &&
-                    layout_is_image_shaped(&n.stored);
+    /* A pipeline's `type` is an image's. A host program says itself whether it wants an image. */
+    bool rescales = type == output->type && type != n.stored.type &&
+                    (DTYPE_BIT(n.stored.type) & DTYPES_IMAGE) && layout_is_image_shaped(&n.stored);
     if (sink->wants_image || sink->bgr || sink->strided || rescales) {
         jitsvc_status status = node_to_image(&w->base, &n, "the output");
         if (status != JITSVC_OK)

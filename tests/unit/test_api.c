@@ -6,6 +6,7 @@
 #include "base/memory.h"
 
 #include <limits.h>
+#include <math.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -362,7 +363,8 @@ static void images_are_saved_and_loaded(void **state)
     memcpy(image.strides_bytes, (int64_t[]){PITCH, 3, 1}, 3 * sizeof(int64_t));
     static const char *const names[] = {"a.png", "new/a.TIF"};
     for (int i = 0; i < 4; i++) {
-        jitsvc_save_options options = {sizeof options, i % 2 ? "deflate" : NULL, NULL, 0};
+        jitsvc_save_options options = {.size = sizeof options,
+                                       .compression = i % 2 ? "deflate" : NULL};
         jitsvc_buffer got = {.size = sizeof got, .pixels = i / 2 ? JITSVC_BGR : JITSVC_ARRAY};
         assert_ok(jitsvc_image_save(scratch_path(names[i % 2]), &image, &options, &err), err);
         assert_ok(jitsvc_image_load(scratch_path(names[i % 2]), 0, &got, &err), err);
@@ -510,6 +512,68 @@ static void an_output_has_the_type_asked_for_or_is_refused(void **state)
     jitsvc_runtime_close(runtime);
 }
 
+static void a_freed_output_asks_for_what_it_did_before(void **state)
+{
+    jitsvc_runtime *runtime = host_open(state, 1, NULL);
+    jitsvc_buffer narrow = host_image((uint8_t[]){55}, JITSVC_U8, 1, 1, 1);
+    jitsvc_buffer wide = host_image((uint16_t[]){535}, JITSVC_U16, 1, 1, 1);
+    jitsvc_buffer out = {.size = sizeof out};
+    jitsvc_job job = host_job(&narrow, &out);
+    assert_ok(jitsvc_service_run(runtime, "invert", &job, &err), err);
+    assert_true(out.type == JITSVC_U8 && *(uint8_t *)out.data == 200);
+    jitsvc_buffer_free(&out);
+    job.inputs = &wide;
+    assert_ok(jitsvc_service_run(runtime, "invert", &job, &err), err);
+    assert_true(out.type == JITSVC_U16 && *(uint16_t *)out.data == 65000);
+    jitsvc_buffer_free(&out);
+
+    out.type = JITSVC_U8;
+    for (int turn = 0; turn < 2; turn++) {
+        assert_ok(jitsvc_service_run(runtime, "invert", &job, &err), err);
+        assert_true(out.type == JITSVC_U8 && *(uint8_t *)out.data == 253);
+        jitsvc_buffer_free(&out);
+    }
+    jitsvc_runtime_close(runtime);
+}
+
+static void an_array_converts_by_value_whatever_its_shape(void **state)
+{
+    jitsvc_runtime *runtime = host_open(state, 1, NULL);
+    jitsvc_pipeline_options options = {.size = sizeof options, .text = "[output]\nin = @input\n"};
+    jitsvc_pipeline *pipeline;
+    assert_ok(jitsvc_pipeline_open(runtime, &options, &pipeline, &err), err);
+    for (int columns = 0; columns < 2; columns++) {
+        jitsvc_buffer in = host_array((float[]){1, 200}, 2, columns);
+        jitsvc_buffer out = {.size = sizeof out, .type = JITSVC_U16};
+        jitsvc_job job = host_job(&in, &out);
+        assert_ok(jitsvc_pipeline_run(pipeline, &job, &err), err);
+        assert_true(out.pixels == JITSVC_ARRAY && out.rank == in.rank);
+        assert_memory_equal(out.data, ((uint16_t[]){1, 200}), 2 * sizeof(uint16_t));
+        jitsvc_buffer_free(&out);
+    }
+    jitsvc_pipeline_close(pipeline);
+    jitsvc_runtime_close(runtime);
+}
+
+static void a_measured_size_cannot_overrun_an_output_with_gaps(void **state)
+{
+    jitsvc_runtime *runtime = host_open(state, 1, NULL);
+    const char *steps[] = {"stats", "crop:in=@input:width=2:height=@stats.count", NULL};
+    jitsvc_pipeline_options options = {.size = sizeof options, .steps = steps};
+    jitsvc_pipeline *pipeline;
+    assert_ok(jitsvc_pipeline_open(runtime, &options, &pipeline, &err), err);
+    float pixels[4][2] = {{1, 2}, {3, NAN}, {NAN, NAN}, {NAN, 4}}, room[4][8] = {0};
+    jitsvc_buffer in = host_image(pixels, JITSVC_F32, 4, 2, 1);
+    jitsvc_buffer out = host_image(room, JITSVC_F32, 2, 4, 1);
+    out.memory = JITSVC_DEVICE;
+    memcpy(out.strides_bytes, (int64_t[]){sizeof *room, 4, 4}, 3 * sizeof(int64_t));
+    jitsvc_job job = host_job(&in, &out);
+    assert_fails(jitsvc_pipeline_run(pipeline, &job, &err), err, JITSVC_ERR_SHAPE, "expected");
+    assert_true(room[2][0] == 0 && room[3][1] == 0);
+    jitsvc_pipeline_close(pipeline);
+    jitsvc_runtime_close(runtime);
+}
+
 static void structs_from_a_later_release_are_taken(void **state)
 {
     jitsvc_runtime *runtime = host_open(state, 1, write_plugins());
@@ -622,6 +686,9 @@ int main(int argc, char **argv)
                                        ON_CPU(a_program_with_no_runtime_open_may_fork),
                                        ON_CPU(mistakes_are_named),
                                        ON_CPU(an_output_has_the_type_asked_for_or_is_refused),
+                                       ON_BOTH(a_freed_output_asks_for_what_it_did_before),
+                                       ON_BOTH(an_array_converts_by_value_whatever_its_shape),
+                                       ON_CPU(a_measured_size_cannot_overrun_an_output_with_gaps),
                                        ON_CPU(structs_from_a_later_release_are_taken),
                                        ON_GPU(a_bundle_runs_with_no_plugins_and_no_compiler),
                                        ON_BOTH(after_a_fault_every_call_says_so)};
