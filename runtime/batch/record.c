@@ -1,14 +1,18 @@
 #include "batch/record.h"
 
+#include "base/bytes.h"
+#include "base/file.h"
 #include "base/file_hash.h"
 #include "base/memory.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { WORD_DIGITS = 16 };
+enum { WORD_DIGITS = 16, READ_BYTES = 256 << 10 };
 
 file_stamp stamp_of(const struct stat *info)
 {
@@ -25,6 +29,23 @@ bool stamp_take(const char *path, file_stamp *out)
     return seen;
 }
 
+void stamp_add_hash(file_stamp *stamp, int fd)
+{
+    char chunk[READ_BYTES];
+    file_hash *hash = file_hash_begin();
+    bool readable = true;
+    for (int64_t at = 0; readable && at < stamp->bytes; at += READ_BYTES) {
+        size_t count = smaller(READ_BYTES, stamp->bytes - at);
+        readable = fd_read_at(fd, "", chunk, count, at, NULL) == JITSVC_OK;
+        if (readable)
+            file_hash_add(hash, at, chunk, count);
+    }
+    stamp->hash = file_hash_end(hash);
+    struct stat info;
+    stamp->hashed = readable && fstat(fd, &info) == 0 && info.st_size == stamp->bytes &&
+                    stamp_of(&info).modified_ns == stamp->modified_ns;
+}
+
 bool stamp_holds(const char *path, const file_stamp *stamp, bool verify)
 {
     file_stamp now;
@@ -32,7 +53,12 @@ bool stamp_holds(const char *path, const file_stamp *stamp, bool verify)
         return false;
     if (!verify || !stamp->hashed)
         return now.modified_ns == stamp->modified_ns;
-    return file_hash_read(path, now.bytes, &now.hash) && digest_equal(now.hash, stamp->hash);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    stamp_add_hash(&now, fd);
+    close(fd);
+    return now.hashed && digest_equal(now.hash, stamp->hash);
 }
 
 static void add_stamp(strbuf *out, const file_stamp *stamp)

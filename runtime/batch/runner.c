@@ -10,10 +10,11 @@
 #include <string.h>
 
 /* Outputs are hashed as they are written, but an input's hash means reading it once more. Without
- * --verify a lane does that while it takes about 0.5% of its time. */
-#define HASH_BYTES_PER_SECOND 20e6
-#define HASH_FIRST_BYTES 128e6 /* for all lanes together */
-#define HASH_OPEN_BYTES 32e3   /* what opening a file is worth */
+ * --verify a lane does that for its first inputs, and then for this share of its time. */
+#define HASH_TIME_SHARE 0.005
+#define HASH_FIRST_BYTES 128e6    /* for all lanes together */
+#define HASH_FILE_BYTES 32e3      /* what the system calls for one file are worth */
+#define HASH_BYTES_PER_SECOND 4e9 /* to foresee what a file will take */
 
 #define CLIP_WARNING_SHARE 0.25
 
@@ -24,7 +25,8 @@ struct runner {
     codec_lane *codec;
     drafts drafts;
     strbuf rows, line;
-    double opened_at, hashed_bytes;
+    int input_fd; /* its reader's */
+    double opened_at, hash_bytes_left, hash_seconds;
     lane_phase interrupted; /* by the codec compiling its kernels */
 };
 
@@ -52,7 +54,8 @@ jitsvc_status runner_open(workshop *shop, size_t number, runner **out, jitsvc_er
                              .tag = shop->tag,
                              .warnings = shop->warnings,
                              .hashed = shop->journal != NULL},
-                  .opened_at = clock_seconds()};
+                  .opened_at = clock_seconds(),
+                  .hash_bytes_left = HASH_FIRST_BYTES / shop->lane_count};
     size_t device_index = number % engine_device_count(shop->engine);
     jitsvc_status status = lane_open(shop->engine, device_index, NULL, &r->lane, err);
     if (status == JITSVC_OK)
@@ -202,6 +205,7 @@ static jitsvc_status take_page(runner *r, image_reader *reader, size_t index, bo
     jitsvc_status status = image_seek(reader, index, &page, err);
     if (status != JITSVC_OK)
         return status;
+    r->input_fd = page.fd;
     run_request request = {.input.layout = page.layout,
                            .sinks = r->drafts.sinks,
                            .split = r->shop->split,
@@ -245,17 +249,18 @@ static jitsvc_status take_pages(runner *r, image_reader *reader, bool traced, re
     return status;
 }
 
-static void hash_input(runner *r, const char *path, file_stamp *stamp)
+static void hash_input(runner *r, file_stamp *stamp)
 {
-    double bytes = stamp->bytes + HASH_OPEN_BYTES;
-    double allowed = HASH_FIRST_BYTES / r->shop->lane_count +
-                     HASH_BYTES_PER_SECOND * (clock_seconds() - r->opened_at);
-    if (!r->shop->options->verify && r->hashed_bytes + bytes > allowed)
-        return;
-    r->hashed_bytes += bytes;
-    /* If it changed while it was being read, the hash is not of what was processed. */
-    stamp->hashed =
-        file_hash_read(path, stamp->bytes, &stamp->hash) && stamp_holds(path, stamp, false);
+    double bytes = stamp->bytes + HASH_FILE_BYTES, began = clock_seconds();
+    double seconds_left = HASH_TIME_SHARE * (began - r->opened_at) - r->hash_seconds;
+    start_clock(r, PHASE_WAITING); /* no plugin can hang this, and a stack may be huge */
+    if (r->shop->options->verify || bytes <= r->hash_bytes_left) {
+        r->hash_bytes_left -= bytes;
+        stamp_add_hash(stamp, r->input_fd);
+    } else if (bytes <= seconds_left * HASH_BYTES_PER_SECOND) {
+        stamp_add_hash(stamp, r->input_fd);
+        r->hash_seconds += clock_seconds() - began;
+    }
 }
 
 /* The record goes first. It vouches only for files that match it, so it is harmless without them,
@@ -267,14 +272,11 @@ static jitsvc_status publish(runner *r, const item_order *order, const char *inp
     done->rows = strbuf_text(&r->rows);
     done->outputs = r->drafts.stamps;
     done->output_count = r->drafts.file_count;
-    start_clock(r, PHASE_WAITING); /* no plugin can hang this, and a stack may be huge */
-    if (shop->journal)
-        hash_input(r, input, &done->input);
     strbuf_truncate(&r->line, 0);
     record_format(done, &r->line);
 
     double began = clock_seconds();
-    r->post->phase = PHASE_RENAMING;
+    start_clock(r, PHASE_RENAMING);
     jitsvc_status status = shop->journal ? journal_append(shop->journal, &r->line, err) : JITSVC_OK;
     if (status != JITSVC_OK && !order->in_place) {
         if (!atomic_exchange(&shop->journal_warned, true))
@@ -303,10 +305,11 @@ jitsvc_status runner_take(runner *r, const item_order *order, const char *path, 
     stamp_take(path, &done.input); /* before reading, so that a later change shows */
     jitsvc_status status = image_open(path, &limits, &reader, err);
     codec_lane_times(r->codec)->read += clock_seconds() - began;
-    if (status == JITSVC_OK) {
+    if (status == JITSVC_OK)
         status = take_pages(r, reader, order->traced, &done, err);
-        image_close(reader);
-    }
+    if (status == JITSVC_OK && r->shop->journal)
+        hash_input(r, &done.input);
+    image_close(reader);
     if (status == JITSVC_OK)
         status = publish(r, order, path, &done, err);
     drafts_discard(&r->drafts);
