@@ -37,7 +37,8 @@ typedef struct {
 /* What {dir} and shards are relative to. */
 typedef struct {
     const char *real;
-    digest job; /* stands for this folder and the names of the outputs in the journal */
+    digest job;          /* stands for this folder and the names of the outputs in the journal */
+    digest in_place_job; /* and for whatever job has replaced one of this folder's files */
 } input_root;
 
 typedef struct {

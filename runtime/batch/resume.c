@@ -122,8 +122,11 @@ static size_t settle_finished(round_state *r, size_t first, size_t end, item_sta
     s->settled = state;
     for (size_t i = first; i < end; i++) {
         const input_item *item = &r->inputs.items[i];
+        const input_root *root = &r->inputs.roots[item->root];
         if (item->state == ITEM_PENDING)
-            map_put(&s->by_key, record_key(r->inputs.roots[item->root].job, item->name), i);
+            map_put(&s->by_key, record_key(root->job, item->name), i);
+        if (item->state == ITEM_PENDING && item->in_place)
+            map_put(&s->by_key, record_key(root->in_place_job, item->name), i);
     }
     journal_read_all(r->state_dir, take_line, s, &r->sup->warnings);
     finish_stretch(s);

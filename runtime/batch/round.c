@@ -99,8 +99,10 @@ static void name_jobs(round_state *r)
     if (!p->output_count && p->table_file)
         hash_place(&outputs, home, p->table_file);
     for (size_t i = 0; i < r->inputs.root_count; i++) {
-        r->inputs.roots[i].job = outputs;
-        hash_place(&r->inputs.roots[i].job, home, r->inputs.roots[i].real);
+        input_root *root = &r->inputs.roots[i];
+        root->job = outputs;
+        hash_place(&root->job, home, root->real);
+        hash_place(&root->in_place_job, home, root->real);
     }
     free(home);
 }

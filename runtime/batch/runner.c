@@ -263,6 +263,21 @@ static void hash_input(runner *r, file_stamp *stamp)
     }
 }
 
+/* A record is found only under the names of its outputs. A replaced input gets a second one, which
+ * a pipeline with other outputs finds too. Having no recipe, that never shows it to be finished. */
+static jitsvc_status note_replacement(runner *r, const item_order *order, record done,
+                                      jitsvc_error *err)
+{
+    strbuf line = {0};
+    done.job = order->in_place_job;
+    done.recipe = (digest){0};
+    done.rows = "";
+    record_format(&done, &line);
+    jitsvc_status status = journal_append(r->shop->journal, &line, err);
+    strbuf_free(&line);
+    return status;
+}
+
 /* The record goes first. It vouches only for files that match it, so it is harmless without them,
  * whereas a file without its record would pass for an input, or be processed in place twice. */
 static jitsvc_status publish(runner *r, const item_order *order, const char *input, record *done,
@@ -278,6 +293,8 @@ static jitsvc_status publish(runner *r, const item_order *order, const char *inp
     double began = clock_seconds();
     start_clock(r, PHASE_RENAMING);
     jitsvc_status status = shop->journal ? journal_append(shop->journal, &r->line, err) : JITSVC_OK;
+    if (status == JITSVC_OK && shop->journal && order->in_place)
+        status = note_replacement(r, order, *done, err);
     if (status != JITSVC_OK && !order->in_place) {
         if (!atomic_exchange(&shop->journal_warned, true))
             report_warning(&shop->warnings, "%s; --resume will do some inputs again", err->message);

@@ -33,7 +33,7 @@ typedef struct {
 } round_order;
 
 typedef struct {
-    digest job;
+    digest job, in_place_job; /* of its root */
     size_t index;
     bool traced; /* run one service at a time, saying on the board which */
     bool in_place;

@@ -177,7 +177,8 @@ def test_in_place_is_not_applied_twice_by_a_resume(cli):
     cli.run(*run)
     (cli.dir / "in/001.tif").touch()
     assert "3 skipped" in cli.run(*run).stderr
-    assert cli.run(*run, "--type=u16", status=1).stderr.count("an earlier run replaced it") == 3
+    for change in ("--type=u16", "--set=b.file=c/", "--set=own.file=in/{stem}.tif"):
+        assert cli.run(*run, change, status=1).stderr.count("an earlier run replaced it") == 3
     (cli.dir / "b/002.tif").unlink()
     assert "in/002.tif: an earlier run replaced it" in cli.run(*run, status=1).stderr
     for stem, image in images.items():
