@@ -69,6 +69,7 @@ typedef struct {
     batch_ending ending;
     batch_counts counts;
     bool files_missing; /* the table or the report could not be written */
+    bool resumable;     /* a journal was kept */
 } batch_outcome;
 
 typedef enum {

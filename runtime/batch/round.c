@@ -31,11 +31,19 @@ static void say_warning(void *sup, const char *text)
     supervisor_say(sup, SAY_WARNING, "%s", text);
 }
 
+bool batch_is_stateless(const batch_options *options)
+{
+    return options->state_dir && strcmp(options->state_dir, "/dev/null") == 0;
+}
+
 jitsvc_status supervisor_open(supervisor *sup, const batch_options *options,
                               const batch_events *events, jitsvc_error *err)
 {
     *sup = (supervisor){.options = options, .events = events, .warnings = {say_warning, sup}};
     jitsvc_status status = shard_parse(options->shard, &sup->part, err);
+    if (status == JITSVC_OK && options->in_place && options->resume && batch_is_stateless(options))
+        status = error_set(err, JITSVC_ERR_USAGE,
+                           "--in-place --resume needs a journal to know what is done");
     if (status == JITSVC_OK && !options->dry_run)
         status = child_start(&sup->worker, options, err);
     if (status == JITSVC_OK && options->list_file)
@@ -55,11 +63,11 @@ bool supervisor_stopping(const supervisor *sup)
 }
 
 /* NULL for a run that keeps no state. */
-static const char *choose_state_dir(arena *a, const job *j, const char *chosen)
+static const char *choose_state_dir(arena *a, const job *j, const batch_options *options)
 {
     const char *table = j->plan->table_file;
-    if (chosen)
-        return strcmp(chosen, NO_STATE) == 0 ? NULL : chosen;
+    if (options->state_dir)
+        return batch_is_stateless(options) ? NULL : options->state_dir;
     if (j->plan->output_count)
         return arena_format(a, "%s.jitsvc", j->outputs[0].base);
     if (table && !listing_is_stream(table))
@@ -73,7 +81,7 @@ static void place_files(round_state *r)
     arena *a = &r->job.memory;
     r->table_file = listing_name(a, r->sup->part, p->table_file);
     r->report_file = listing_name(a, r->sup->part, r->options->report_file);
-    r->state_dir = choose_state_dir(a, &r->job, r->options->state_dir);
+    r->state_dir = choose_state_dir(a, &r->job, r->options);
     r->untouched = r->state_dir && !r->options->state_dir && !dir_exists(r->state_dir);
 }
 
@@ -221,17 +229,24 @@ static void claim_listing(round_state *r, const char *file)
     free(dir);
 }
 
-static void take_claim(round_state *r)
+/* Without a journal, `watch` would take its own outputs for new inputs for ever, and a resume would
+ * process in place twice. Any other run can do without. */
+static jitsvc_status take_claim(round_state *r, jitsvc_error *err)
 {
     for (size_t i = 0; i < r->job.plan->output_count; i++)
         claim_add_folder(&r->claim, r->job.outputs[i].base, r->job.outputs[i].nested);
     claim_listing(r, r->table_file);
     claim_listing(r, r->report_file);
-    jitsvc_error err;
-    if (r->state_dir && claim_take(&r->claim, r->state_dir, r->sup->part, &err) != JITSVC_OK)
-        report_warning(&r->sup->warnings,
-                       "%s; without a journal this run cannot be resumed (--state DIR moves it)",
-                       err.message);
+    jitsvc_error why;
+    if (!r->state_dir || claim_take(&r->claim, r->state_dir, r->sup->part, &why) == JITSVC_OK)
+        return JITSVC_OK;
+    if (r->sup->outdated || r->options->in_place)
+        return error_set(err, why.status, "%s; %s needs a journal (--state DIR moves it)",
+                         why.message, r->sup->outdated ? "watch" : "--in-place");
+    report_warning(&r->sup->warnings,
+                   "%s; without a journal this run cannot be resumed (--state DIR moves it)",
+                   why.message);
+    return JITSVC_OK;
 }
 
 static void say_what_would_run(const round_state *r)
@@ -275,14 +290,16 @@ batch_outcome round_run(round_state *r)
 {
     jitsvc_error err;
     round_set_outputs_aside(r);
-    if (round_check_clashes(r, &err) != JITSVC_OK) {
+    claim_begin(&r->claim);
+    jitsvc_status status = round_check_clashes(r, &err);
+    if (status == JITSVC_OK)
+        take_share(r);
+    if (status == JITSVC_OK && !r->options->dry_run)
+        status = take_claim(r, &err);
+    if (status != JITSVC_OK) {
         supervisor_say(r->sup, SAY_ERROR, "%s", err.message);
         return (batch_outcome){.ending = BATCH_REFUSED};
     }
-    take_share(r);
-    claim_begin(&r->claim);
-    if (!r->options->dry_run)
-        take_claim(r);
     if (r->resume)
         round_skip_finished(r);
 
@@ -293,7 +310,8 @@ batch_outcome round_run(round_state *r)
         ending = round_dispatch(r, &err);
     if (ending == BATCH_REFUSED || ending == BATCH_GAVE_UP)
         supervisor_say(r->sup, SAY_ERROR, "%s", err.message);
-    return (batch_outcome){ending, r->counts, .files_missing = !write_listings(r, ending)};
+    return (batch_outcome){ending, r->counts, .files_missing = !write_listings(r, ending),
+                           .resumable = r->claim.journal_path != NULL};
 }
 
 /* With not one image to be found, the arguments are wrong, not the files. */

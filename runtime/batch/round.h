@@ -9,8 +9,6 @@
 #include "batch/record.h"
 #include "batch/spool.h"
 
-#define NO_STATE "/dev/null" /* as --state */
-
 /* What lasts from round to round. */
 typedef struct {
     const batch_options *options;
@@ -44,6 +42,9 @@ typedef struct {
 } round_state;
 
 /* round.c */
+
+/* Whether --state says to keep no journal. */
+bool batch_is_stateless(const batch_options *options);
 
 /* Starts the worker at once, so that it opens the devices while the inputs are being listed. The
  * caller calls supervisor_close() whatever the result. */

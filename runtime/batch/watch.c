@@ -256,7 +256,7 @@ batch_ending batch_watch(const batch_options *options, const batch_events *event
     watcher w = {.began = clock_seconds()};
     jitsvc_error err;
     jitsvc_status status = supervisor_open(&w.sup, options, events, &err);
-    if (status == JITSVC_OK && options->state_dir && strcmp(options->state_dir, NO_STATE) == 0)
+    if (status == JITSVC_OK && batch_is_stateless(options))
         status = error_set(&err, JITSVC_ERR_USAGE, "watch needs a journal to know what is done");
     w.hopeless = status != JITSVC_OK;
     if (w.hopeless)

@@ -180,6 +180,17 @@ static void send_ready(worker *w)
     strbuf_free(&text);
 }
 
+/* No input may be replaced without the record that the supervisor counts on. */
+static jitsvc_status open_journal(worker *w, const char *path, jitsvc_error *err)
+{
+    const batch_options *options = w->shop.options;
+    jitsvc_status status = journal_writer_open(path, options->sync, &w->shop.journal, err);
+    if (status == JITSVC_OK || options->in_place)
+        return status;
+    send_warning(w, err->message);
+    return JITSVC_OK;
+}
+
 static void begin_round(worker *w, message *m)
 {
     workshop *shop = &w->shop;
@@ -200,9 +211,8 @@ static void begin_round(worker *w, message *m)
         return;
     }
     shop->tag = arena_string(&shop->job.memory, tag);
-    if (status == JITSVC_OK && *journal &&
-        journal_writer_open(journal, shop->options->sync, &shop->journal, &err) != JITSVC_OK)
-        send_warning(w, err.message);
+    if (status == JITSVC_OK && *journal)
+        status = open_journal(w, journal, &err);
     if (status == JITSVC_OK)
         status = start_lanes(w, &order, &err);
     if (status == JITSVC_OK)

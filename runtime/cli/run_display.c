@@ -138,7 +138,7 @@ static void ended(void *user, const batch_outcome *outcome)
     add_summary(&line, &outcome->counts, d->options->dry_run);
     if (!d->options->quiet || !whole)
         print_line(stderr, outcome->ending == BATCH_INTERRUPTED ? "interrupted: " : "", line.data);
-    if (!whole && d->options->verb == VERB_RUN)
+    if (!whole && outcome->resumable && d->options->verb == VERB_RUN)
         print_line(stderr, "", "to go on, run the same command with --resume");
     strbuf_free(&line);
 }

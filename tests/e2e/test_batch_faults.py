@@ -68,6 +68,13 @@ def test_a_plugin_that_always_faults_stops_the_run(cli):
     assert counts == {"failed": 8, "pending": 52}
 
 
+def test_a_run_without_a_journal_does_not_advise_resuming(cli):
+    pictures(cli, 9, dict.fromkeys(range(9), CRASH))
+    add_moody(cli)
+    done = cli.run(*MOODY_RUN, "--state", "/dev/null", status=3, env=UNGUARDED)
+    assert "--resume" not in done.stderr
+
+
 def test_a_bad_start_does_not_stop_the_run(cli):
     pictures(cli, 30, dict.fromkeys(range(10), CRASH))
     for i in range(100):

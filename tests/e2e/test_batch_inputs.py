@@ -110,6 +110,8 @@ def test_other_files_are_counted_and_bad_images_fail_alone(cli):
         ("in -o out/x.png", "in/a.tif and in/day1/b.png would both be written to out/x.png"),
         ("in twin -o out/", "expected --root"),
         ("in -o in/", "--in-place"),
+        ("in -o in/ --in-place --state in/a.tif/state", "--in-place needs a journal"),
+        ("in -o in/ --in-place --resume --state /dev/null", "--resume needs a journal"),
         ("i*/a.tif -o in/{stem}.tif", "--in-place"),
         ("*/a.tif -o twin/{stem}.tif", "would overwrite twin/a.tif, which is among the inputs"),
         ("in -o out/{stem}.jpg --type u16", "cannot store u16"),

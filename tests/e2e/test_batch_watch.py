@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from batches import CRASH, Background, add_moody, children, moody_of, picture, pixels
+from batches import CRASH, Background, add_moody, children, files, moody_of, picture, pixels
 
 PIXEL = "[plugin]\nkind = pixel\n"
 PAINT = """
@@ -73,6 +73,15 @@ def test_new_inputs_and_faults(each):
         assert (each.dir / "in/quick.png").stat().st_mtime_ns == first
         run.terminate()
         assert run.wait(60) == 143
+
+
+def test_nothing_runs_where_no_journal_can_be_kept(cli):
+    picture(cli, "in/a.tif")
+    cli.write("wall", "a file, not a folder")
+    with Background(cli, "watch", "in", "-o", "in/{stem}_x.tif", "--state", "wall/state") as run:
+        run.until(lambda: "watching" in run.log())
+        assert "watch needs a journal" in run.log()
+    assert files(cli.dir / "in") == ["a.tif"]
 
 
 @pytest.mark.parametrize("options", ["", "-o b.tif -d cuda:99", "-o b.tif --state /dev/null"])
