@@ -33,6 +33,7 @@ static header_text header_for(uint64_t compacted_bytes)
 
 typedef struct {
     FILE *file;
+    int error; /* errno, once a file that exists could not be read */
     char *line;
     size_t capacity;
     long version; /* 0 where the first line is damaged */
@@ -41,12 +42,19 @@ typedef struct {
 
 static bool next_line(journal_reader *reader)
 {
-    return reader->file && getline(&reader->line, &reader->capacity, reader->file) > 0;
+    if (!reader->file)
+        return false;
+    bool got = getline(&reader->line, &reader->capacity, reader->file) > 0;
+    if (!got && !feof(reader->file))
+        reader->error = errno;
+    return got;
 }
 
 static journal_reader reader_open(const char *path)
 {
     journal_reader reader = {.file = fopen(path, "re")};
+    if (!reader.file && errno != ENOENT)
+        reader.error = errno;
     if (next_line(&reader) && strncmp(reader.line, header_start, strlen(header_start)) == 0) {
         char *end;
         reader.version = strtol(reader.line + strlen(header_start), &end, 10);
@@ -112,6 +120,8 @@ static jitsvc_status compact(journal_reader *reader, const char *path, const cha
     jitsvc_status status = staged_open(&file, path, tag, err);
     if (status == JITSVC_OK)
         status = copy_lines(reader, newest, count, &file, &size, err);
+    if (status == JITSVC_OK && reader->error)
+        status = error_set(err, JITSVC_ERR_UNSUPPORTED, "%s: %s", path, strerror(reader->error));
     if (status == JITSVC_OK)
         status = fd_write_at(file.fd, path, header_for(size).text, HEADER_BYTES, 0, err);
     if (status == JITSVC_OK) /* a power cut must not swap many records for an empty file */
@@ -160,6 +170,9 @@ void journal_read_all(const char *dir, void (*take)(void *user, char *line), voi
                            path, reader.version, JOURNAL_VERSION);
         while (reader.version <= JOURNAL_VERSION && next_line(&reader))
             take(user, reader.line);
+        if (reader.error)
+            report_warning(warnings, "%s: %s; what it records will be done again", path,
+                           strerror(reader.error));
         reader_close(&reader);
         free(path);
     }

@@ -10,7 +10,8 @@
 #define JOURNAL_SUFFIX ".journal"
 
 /* Creates the file, or drops its outdated records if it has doubled since that was last done.
- * One that a later release wrote is JITSVC_ERR_UNSUPPORTED, and is left as it is. */
+ * One that cannot be read, or that a later release wrote, is JITSVC_ERR_UNSUPPORTED, and is left
+ * as it is. */
 jitsvc_status journal_prepare(const char *path, const char *tag, jitsvc_error *err);
 /* Removes the file if it holds no record. */
 void journal_drop_if_empty(const char *path);

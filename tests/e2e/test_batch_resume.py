@@ -163,6 +163,17 @@ def test_a_damaged_journal_costs_only_what_it_lost(cli, damage, lost):
     assert redone(cli, *run) == []
 
 
+def test_a_journal_that_cannot_be_read_is_named_and_kept(cli):
+    """A link to itself stands for another user's file, since root can read any."""
+    pictures(cli, 1)
+    journal = cli.dir / "out/.jitsvc/0.journal"
+    journal.parent.mkdir(parents=True)
+    journal.symlink_to(journal.name)
+    assert "warning: out/.jitsvc/0.journal: " in cli.run("in", "-o", "out/", "--resume").stderr
+    assert journal.is_symlink()
+    assert redone(cli, "in", "-o", "out/") == []
+
+
 def test_a_later_run_clears_leftovers_but_not_a_live_runs(cli):
     pages = np.stack([picture(cli, "a.tif"), picture(cli, "a.tif", mark=HANG)])
     (cli.dir / "in/sub").mkdir(parents=True)
