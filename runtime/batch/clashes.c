@@ -187,6 +187,8 @@ static jitsvc_status check_later_pages(checker *c, const input_item *item, jitsv
 {
     input_item *writer = later_page_at(c, item->path);
     jitsvc_status status = writer ? refuse_overwrite(c, writer, item, err) : JITSVC_OK;
+    if (writer == item)
+        writer->in_place = true;
     strbuf first = {0};
     for (size_t k = 0; k < c->output_count && status == JITSVC_OK; k++) {
         naming_expand(&c->round->job.outputs[k], item->name, 0, &first);
@@ -194,6 +196,28 @@ static jitsvc_status check_later_pages(checker *c, const input_item *item, jitsv
             status = refuse_twice(writer, item, first.data, err);
     }
     strbuf_free(&first);
+    return status;
+}
+
+/* A later page must also spare what the pipeline reads, and originals in the output folder. */
+static jitsvc_status check_bystanders(checker *c, jitsvc_error *err)
+{
+    const round_state *r = c->round;
+    jitsvc_status status = JITSVC_OK;
+    for (size_t at = 0; at < r->job_files.size && status == JITSVC_OK;
+         at += strlen(r->job_files.data + at) + 1) {
+        const char *path = r->job_files.data + at;
+        char *real = path_real(path);
+        if (later_page_at(c, path) || later_page_at(c, real))
+            status = check_not_needed(c, path, path_identity(&c->folder, path), err);
+        free(real);
+    }
+    for (size_t i = 0; r->untouched && i < r->inputs.count && status == JITSVC_OK; i++) {
+        const input_item *item = &r->inputs.items[i];
+        const input_item *writer = item->state == ITEM_OUTPUT ? later_page_at(c, item->path) : NULL;
+        if (writer)
+            status = check_not_original(c, writer, path_identity(&c->folder, item->path), err);
+    }
     return status;
 }
 
@@ -229,6 +253,8 @@ static jitsvc_status check_all(checker *c, jitsvc_error *err)
     for (size_t i = 0; paged && i < r->inputs.count && status == JITSVC_OK; i++)
         if (will_run(&items[i]))
             status = check_later_pages(c, &items[i], err);
+    if (status == JITSVC_OK && paged)
+        status = check_bystanders(c, err);
     if (status == JITSVC_OK)
         status = check_listing(c, r->table_file, "table", err);
     if (status == JITSVC_OK)

@@ -85,6 +85,29 @@ def test_page_numbers_that_would_clash(cli):
     assert "would both be written to out/a10.npy" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("s.tif -s add:other=out/s1.tif", "also a file that the pipeline reads"),
+        ("s.tif -s add:other=link", "also a file that the pipeline reads"),
+        ("**/*.tif", "out/s1.tif, which is among the inputs"),
+    ],
+)
+def test_a_later_page_overwrites_nothing_that_matters(cli, arguments, message):
+    (cli.dir / "out").mkdir()
+    stack(cli, "s.tif", 2)
+    stack(cli, "out/s1.tif", 1)
+    (cli.dir / "link").symlink_to("out/s1.tif")
+    assert message in cli.run(*arguments.split(), "-o", "out/{stem}{page}.tif", status=2).stderr
+
+
+def test_an_input_that_a_later_page_replaced_is_not_done_twice(cli):
+    data = stack(cli, "s1.tif", 2)
+    for _ in range(2):
+        cli.run("s1.tif", "-s", "invert", "-o", "s{page}.tif", "--in-place", "--resume")
+    assert np.array_equal([pixels(cli.dir / f"s{n}.tif") for n in range(2)], 65535 - data)
+
+
 def test_more_pages_than_descriptors(cli):
     stack(cli, "s.tif", 100)
     subprocess.run(
