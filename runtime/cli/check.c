@@ -164,6 +164,10 @@ static jitsvc_status read_sinks(checker *c, jitsvc_error *err)
 
 static jitsvc_status check_pipeline(checker *c, jitsvc_error *err)
 {
+    if (c->options->arguments.count > 0)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "unexpected argument '%s'; check takes one pipeline, or else plugins",
+                         c->options->arguments.items[0]);
     jitsvc_status status = cli_job_open(c->options, &c->job, err);
     if (status == JITSVC_OK)
         status = choose_targets(c, err);

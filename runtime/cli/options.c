@@ -161,9 +161,12 @@ static jitsvc_status read_argument(cli_options *o, const char *word, jitsvc_erro
     const verb_usage *verb = &cli_verbs[o->verb];
     const char *extension = dir_exists(word) ? "" : path_extension(word);
     bool is_pipeline = verb->takes_pipeline && text_same(extension, ".ini");
-    bool is_bundle = verb->takes_bundle && text_same(extension, ".jsb");
+    bool is_bundle = text_same(extension, ".jsb") && (verb->takes_bundle || verb->takes_pipeline);
     /* A later .ini may be one that the shell's * picked up among the inputs. */
     if ((is_pipeline || is_bundle) && !o->pipeline_file && !o->bundle_file && !o->arguments.count) {
+        if (is_bundle && !verb->takes_bundle)
+            return error_set(err, JITSVC_ERR_USAGE,
+                             "%s: %s takes no bundle, expected a pipeline .ini", word, verb->name);
         *(is_pipeline ? &o->pipeline_file : &o->bundle_file) = word;
         return JITSVC_OK;
     }
