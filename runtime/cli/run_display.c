@@ -35,6 +35,8 @@ static void say(void *user, say_kind kind, const char *text)
         return;
     clear_bar(d);
     print_line(kind == SAY_PLANNED ? stdout : stderr, kind == SAY_WARNING ? "warning: " : "", text);
+    if (kind == SAY_PLANNED && d->options->report_file) /* which may go to standard output too */
+        fflush(stdout);
 }
 
 static void add_duration(strbuf *out, double seconds)

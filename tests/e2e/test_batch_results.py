@@ -239,6 +239,14 @@ def test_a_report_can_go_to_standard_output(cli):
     assert sorted(path.name for path in cli.dir.iterdir()) == ["a.png", "a.tif"]
 
 
+def test_a_report_follows_a_dry_runs_lines(cli):
+    pictures(cli, 1)
+    planned, reported = cli.run(
+        "in", "-o", "out/", "--dry-run", "--report", "-"
+    ).stdout.splitlines()
+    assert planned == "in/000.tif -> out/000.tif" and '"status": "pending"' in reported
+
+
 def shown_on_terminal(cli, columns):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
