@@ -174,10 +174,20 @@ static jitsvc_status read_part(merger *m, part_file *part, jitsvc_error *err)
     return status;
 }
 
+/* The first part that is named as a shard's, or else the last. */
+static const char *first_shard_path(const merger *m)
+{
+    size_t i = 0;
+    while (i + 1 < m->part_count && !shard_of_file(m->parts[i].path).count)
+        i++;
+    return m->parts[i].path;
+}
+
 /* A file given twice would repeat its rows, as would parts of two differently cut runs. */
 static jitsvc_status check_parts(const merger *m, const char *output, jitsvc_error *err)
 {
-    unsigned shard_count = shard_of_file(m->parts[0].path).count;
+    const char *first = first_shard_path(m);
+    unsigned shard_count = shard_of_file(first).count;
     jitsvc_status status = JITSVC_OK;
     digest_map seen = {0};
     folder_cache folder = {0};
@@ -188,10 +198,10 @@ static jitsvc_status check_parts(const merger *m, const char *output, jitsvc_err
             status = error_set(err, JITSVC_ERR_USAGE, "%s: is both a part and the result", output);
         else if (map_put(&seen, path_identity(&folder, path), i) != MAP_MISSING)
             status = error_set(err, JITSVC_ERR_USAGE, "%s: is given twice", path);
-        else if (part.count && shard_count && part.count != shard_count)
-            status = error_set(err, JITSVC_ERR_USAGE,
-                               "%s and %s: are from runs with different numbers of shards",
-                               m->parts[0].path, path);
+        else if (part.count && part.count != shard_count)
+            status =
+                error_set(err, JITSVC_ERR_USAGE,
+                          "%s and %s: are from runs with different numbers of shards", first, path);
     }
     folder_cache_free(&folder);
     map_free(&seen);
@@ -201,7 +211,7 @@ static jitsvc_status check_parts(const merger *m, const char *output, jitsvc_err
 static void warn_of_missing_shards(const merger *m, const char *output, const reporter *warnings)
 {
     enum { MAX_LIST_BYTES = 1000 };
-    unsigned shard_count = shard_of_file(m->parts[0].path).count;
+    unsigned shard_count = shard_of_file(first_shard_path(m)).count;
     bool *present = mem_alloc(shard_count);
     for (size_t i = 0; shard_count && i < m->part_count; i++) {
         shard part = shard_of_file(m->parts[i].path);

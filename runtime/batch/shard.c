@@ -65,14 +65,19 @@ static jitsvc_status from_environment(shard *out, jitsvc_error *err)
         return error_set(err, JITSVC_ERR_USAGE,
                          "--shard auto: neither SLURM_ARRAY_TASK_ID nor JOB_COMPLETION_INDEX is "
                          "set; outside a Slurm array or an Indexed Job, use --shard I/N");
-    long count = variable("JITSVC_SHARD_COUNT", 0);
+    long index = variable(name, -1), count = variable("JITSVC_SHARD_COUNT", 0);
+    const char *wrong = index < 0 ? name : count < 0 ? "JITSVC_SHARD_COUNT" : NULL;
+    if (wrong)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "--shard auto: %s is '%s', expected a whole number up to %d", wrong,
+                         getenv(wrong), MAX_SHARDS);
     if (count == 0 && getenv("SLURM_ARRAY_TASK_ID"))
         return from_slurm(out, err);
     if (count == 0)
         return error_set(err, JITSVC_ERR_USAGE,
                          "--shard auto: Kubernetes does not tell a pod how many there are; set "
                          "JITSVC_SHARD_COUNT to the Job's `completions`");
-    return make(variable(name, -1), count, name, out, err);
+    return make(index, count, name, out, err);
 }
 
 jitsvc_status shard_parse(const char *text, shard *out, jitsvc_error *err)

@@ -78,6 +78,8 @@ def test_a_files_shard_never_changes(cli):
         ({"JOB_COMPLETION_INDEX": 0, "JITSVC_SHARD_COUNT": 3}, "0/3"),
         ({f"{SLURM}ID": 7, f"{SLURM}COUNT": 3, f"{SLURM}MAX": 7}, "has gaps"),
         ({"JOB_COMPLETION_INDEX": 0}, "JITSVC_SHARD_COUNT"),
+        ({"JOB_COMPLETION_INDEX": 0, "JITSVC_SHARD_COUNT": "x"}, "JITSVC_SHARD_COUNT is 'x'"),
+        ({"JOB_COMPLETION_INDEX": "", "JITSVC_SHARD_COUNT": 3}, "JOB_COMPLETION_INDEX is ''"),
         ({}, "neither"),
     ],
 )
@@ -103,6 +105,7 @@ def test_shard_auto(cli, monkeypatch, env, meaning):
         ("absent.csv", 2, "absent.csv"),
         ("t.shard-0-of-2.csv whole.csv", 2, "t.shard-0-of-2.csv and whole.csv: both have a"),
         ("t.shard-*-of-3.csv", 1, "missing: 1, 2"),
+        ("more.csv t.shard-0-of-3.csv", 1, "missing: 1, 2"),
         ("none*.csv", 2, "none*.csv: No such file"),
     ],
 )
@@ -110,6 +113,7 @@ def test_merge_says_what_is_wrong(cli, parts, status, message):
     cli.write("t.shard-0-of-3.csv", "path,x\na,1\n")
     cli.write("t.shard-0-of-2.csv", "path,x\na,1\n")
     cli.write("whole.csv", "path,x\nb,2\na,1\n")
+    cli.write("more.csv", "path,x\nb,2\n")
     cli.write("other.csv", "path,y\nb,1\n")
     cli.write("cut.csv", 'path,x\nb,1\n"c')
     cli.write("r.jsonl", '{"input": "a"}\n')
