@@ -3,9 +3,11 @@
 #include "base/file.h"
 #include "base/memory.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static void follow(strbuf *at, const char *path)
 {
@@ -60,6 +62,17 @@ char *path_existing_folder(const char *dir)
         at = parent;
     }
     return at;
+}
+
+bool path_may_write_in(const char *dir)
+{
+    char *real = path_real(dir), *inside = path_join(real, "."),
+         *above = path_existing_folder(real);
+    bool may = access(inside, W_OK) == 0 || (errno == ENOENT && access(above, W_OK) == 0);
+    free(above);
+    free(inside);
+    free(real);
+    return may;
 }
 
 const char *path_below(const char *dir, const char *path)

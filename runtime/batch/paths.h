@@ -11,6 +11,8 @@ char *path_absolute(const char *cwd, const char *path);
 char *path_real(const char *path);
 /* The absolute `dir` if it exists, else the deepest folder above it that does. */
 char *path_existing_folder(const char *dir);
+/* Whether `dir` can be written in, or made. Sets errno if not. */
+bool path_may_write_in(const char *dir);
 /* What follows `dir` in `path`, pointing into it ("" for `dir` itself); NULL if it is not inside.
  * Both are absolute and tidy. */
 const char *path_below(const char *dir, const char *path);

@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MAX_LIKE_WARNINGS = 3 };
 
@@ -204,18 +203,6 @@ static void take_share(round_state *r)
     }
 }
 
-/* Whether `dir` can be written in, or made. Sets errno if not. */
-static bool may_write_in(const char *dir)
-{
-    char *real = path_real(dir), *inside = path_join(real, "."),
-         *above = path_existing_folder(real);
-    bool may = access(inside, W_OK) == 0 || (errno == ENOENT && access(above, W_OK) == 0);
-    free(above);
-    free(inside);
-    free(real);
-    return may;
-}
-
 /* It is written last, and the end of a long run is late to learn that it cannot be. */
 static void claim_listing(round_state *r, const char *file)
 {
@@ -223,7 +210,7 @@ static void claim_listing(round_state *r, const char *file)
         return;
     char *dir = path_dir(file);
     claim_add_folder(&r->claim, dir, false);
-    if (r->counts.pending && !may_write_in(dir))
+    if (r->counts.pending && !path_may_write_in(dir))
         report_warning(&r->sup->warnings, "%s: cannot be written as things stand: %s", file,
                        strerror(errno));
     free(dir);

@@ -2,30 +2,18 @@
 #include "cli/options.h"
 
 #include "base/file.h"
+#include "batch/paths.h"
 #include "jit/cache.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-/* Whether the folder, or else the nearest above it that exists, can be written. */
-static bool can_write_in(const char *dir)
-{
-    if (access(dir, F_OK) == 0)
-        return dir_exists(dir) && access(dir, W_OK | X_OK) == 0;
-    char *parent = path_dir(dir);
-    bool can = strcmp(parent, dir) != 0 && can_write_in(parent);
-    free(parent);
-    return can;
-}
 
 static void print_cache(void)
 {
     char *dir = cache_default_dir();
     if (!dir)
         puts("cache     none, so every run compiles; set JITSVC_CACHE_DIR or HOME");
-    else if (!can_write_in(dir))
+    else if (!path_may_write_in(dir))
         printf("cache     %s cannot be written, so runs are slower; set JITSVC_CACHE_DIR\n", dir);
     else
         printf("cache     %s%s\n", dir, dir_exists(dir) ? "" : " (made on first use)");

@@ -34,14 +34,12 @@ static void fill_in(strbuf *text, const char *pattern, const char *name)
 
 /* The name becomes a function's, so it cannot be a word of C++ or a type that the templates use. */
 static const char taken_words[] =
-    " alignas alignof and asm auto bitand bitor bool break case catch char class compl concept "
-    "const"
-    " consteval constexpr constinit continue decltype default delete do double else enum explicit"
-    " export extern false float float4 for friend goto if inline int jitsvc long make_float4 "
-    "mutable"
-    " namespace new noexcept not nullptr operator or private protected public register requires"
-    " return short signed size_t sizeof static struct switch template this throw true try typedef"
-    " typeid typename union unsigned using virtual void volatile while xor ";
+    " alignas alignof and asm auto bitand bitor bool break case catch char class compl concept"
+    " const consteval constexpr constinit continue decltype default delete do double else enum"
+    " explicit export extern false float float4 for friend goto if inline int jitsvc long"
+    " make_float4 mutable namespace new noexcept not nullptr operator or private protected public"
+    " register requires return short signed size_t sizeof static struct switch template this"
+    " throw true try typedef typeid typename union unsigned using virtual void volatile while xor ";
 
 static jitsvc_status check_name(arena *memory, const char *name, jitsvc_error *err)
 {

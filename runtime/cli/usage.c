@@ -57,7 +57,7 @@ const option_usage cli_option_table[] = {
     {0, "--dry-run", NULL, VALUE_NONE, AT(dry_run), RUNS, "say what would be done, and do nothing"},
     {0, "--resume", NULL, VALUE_NONE, AT(resume), RUNS, "skip what is finished and unchanged"},
     {0, "--verify", NULL, VALUE_NONE, AT(verify), RUNS,
-     "in resuming, compare outputs by hash, not by size and time"},
+     "in resuming, compare hashes, not sizes and times"},
     {0, "--state", "DIR", VALUE_TEXT, AT(state_dir), RUNS,
      "keep the journal here, not beside the outputs; /dev/null keeps none"},
     {0, "--sync", NULL, VALUE_NONE, AT(sync), RUNS, "flush each output to disk, against a power cut"},
