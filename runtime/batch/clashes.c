@@ -186,9 +186,12 @@ static input_item *later_page_at(checker *c, const char *path)
 static jitsvc_status check_later_pages(checker *c, const input_item *item, jitsvc_error *err)
 {
     input_item *writer = later_page_at(c, item->path);
+    if (writer == item) /* once it is replaced, that page is gone and a resume could not tell */
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "%s: would be overwritten by one of its later pages; expected another "
+                         "name for the output",
+                         item->path);
     jitsvc_status status = writer ? refuse_overwrite(c, writer, item, err) : JITSVC_OK;
-    if (writer == item)
-        writer->in_place = true;
     strbuf first = {0};
     for (size_t k = 0; k < c->output_count && status == JITSVC_OK; k++) {
         naming_expand(&c->round->job.outputs[k], item->name, 0, &first);

@@ -101,11 +101,10 @@ def test_a_later_page_overwrites_nothing_that_matters(cli, arguments, message):
     assert message in cli.run(*arguments.split(), "-o", "out/{stem}{page}.tif", status=2).stderr
 
 
-def test_an_input_that_a_later_page_replaced_is_not_done_twice(cli):
-    data = stack(cli, "s1.tif", 2)
-    for _ in range(2):
-        cli.run("s1.tif", "-s", "invert", "-o", "s{page}.tif", "--in-place", "--resume")
-    assert np.array_equal([pixels(cli.dir / f"s{n}.tif") for n in range(2)], 65535 - data)
+def test_a_later_page_never_replaces_its_input(cli):
+    stack(cli, "s1.tif", 2)
+    done = cli.run("s1.tif", "-o", "s{page}.tif", "--in-place", status=2)
+    assert "s1.tif: would be overwritten by one of its later pages" in done.stderr
 
 
 def test_more_pages_than_descriptors(cli):
