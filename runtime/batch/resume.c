@@ -111,6 +111,24 @@ static void take_line(void *user, char *line)
         finish_stretch(s);
 }
 
+/* Goes through the pending items' own records, or those that any job left in replacing them. */
+static void judge_journals(resumer *s, size_t first, size_t end, bool replacements)
+{
+    const round_state *r = s->round;
+    for (size_t i = first; i < end; i++) {
+        const input_item *item = &r->inputs.items[i];
+        const input_root *root = &r->inputs.roots[item->root];
+        if (item->state == ITEM_PENDING && (item->in_place || !replacements))
+            map_put(&s->by_key,
+                    record_key(replacements ? root->in_place_job : root->job, item->name), i);
+    }
+    if (s->by_key.count) {
+        journal_read_all(r->state_dir, take_line, s, replacements ? NULL : &r->sup->warnings);
+        finish_stretch(s);
+    }
+    map_free(&s->by_key);
+}
+
 /* Settles the items from `first` to `end` that the journal vouches for. Returns how many of those
  * inputs were recorded without a hash. */
 static size_t settle_finished(round_state *r, size_t first, size_t end, item_state state)
@@ -120,16 +138,8 @@ static size_t settle_finished(round_state *r, size_t first, size_t end, item_sta
     resumer *s = mem_alloc(sizeof *s);
     s->round = r;
     s->settled = state;
-    for (size_t i = first; i < end; i++) {
-        const input_item *item = &r->inputs.items[i];
-        const input_root *root = &r->inputs.roots[item->root];
-        if (item->state == ITEM_PENDING)
-            map_put(&s->by_key, record_key(root->job, item->name), i);
-        if (item->state == ITEM_PENDING && item->in_place)
-            map_put(&s->by_key, record_key(root->in_place_job, item->name), i);
-    }
-    journal_read_all(r->state_dir, take_line, s, &r->sup->warnings);
-    finish_stretch(s);
+    judge_journals(s, first, end, false);
+    judge_journals(s, first, end, true); /* only for what is left, as it may mean hashing */
     threads_stop();
     for (input_item *item = r->inputs.items + first; item < r->inputs.items + end; item++)
         if (item->state == ITEM_PENDING && item->replaced)
@@ -138,7 +148,6 @@ static size_t settle_finished(round_state *r, size_t first, size_t end, item_sta
                        "have changed since; restore the original, or leave out --resume to process "
                        "the result further");
     size_t unhashed = s->unhashed;
-    map_free(&s->by_key);
     free(s);
     return unhashed;
 }
