@@ -1,13 +1,8 @@
 #include "base/file_hash.h"
 
-#include "base/file.h"
 #include "base/file_hash_avx2.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-enum { READ_BYTES = 64 << 10 };
 
 struct file_hash {
     XXH3_state_t body;
@@ -57,23 +52,4 @@ digest file_hash_end(file_hash *hash)
     XXH128_hash_t sum = XXH3_128bits_digest(&hash->body);
     free(hash);
     return (digest){sum.low64, sum.high64};
-}
-
-bool file_hash_read(const char *path, uint64_t bytes, digest *out)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-    file_hash *hash = file_hash_begin();
-    char chunk[READ_BYTES];
-    bool readable = true;
-    for (uint64_t at = 0; readable && at < bytes; at += READ_BYTES) {
-        size_t count = bytes - at < READ_BYTES ? bytes - at : READ_BYTES;
-        readable = fd_read_at(fd, path, chunk, count, at, NULL) == JITSVC_OK;
-        if (readable)
-            file_hash_add(hash, at, chunk, count);
-    }
-    close(fd);
-    *out = file_hash_end(hash);
-    return readable;
 }

@@ -15,7 +15,4 @@ void file_hash_add(file_hash *hash, uint64_t offset, const void *data, size_t by
 /* Releases `hash`. NULL gives zero. */
 digest file_hash_end(file_hash *hash);
 
-/* Reads the first `bytes` of a file. False if it cannot. */
-bool file_hash_read(const char *path, uint64_t bytes, digest *out);
-
 #endif

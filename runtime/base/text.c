@@ -145,6 +145,23 @@ bool text_is_identifier(const char *text)
     return end > text && !*end && !text_is_digit(*text);
 }
 
+bool text_is_keyword(const char *identifier)
+{
+    static const char keywords[] =
+        " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t"
+        " char16_t char32_t class co_await co_return co_yield compl concept const const_cast"
+        " consteval constexpr constinit continue decltype default delete do double dynamic_cast"
+        " else enum explicit export extern false float for friend goto if inline int long mutable"
+        " namespace new noexcept not not_eq nullptr operator or or_eq private protected public"
+        " register reinterpret_cast requires return short signed sizeof static static_assert"
+        " static_cast struct switch template this thread_local throw true try typedef typeid"
+        " typename union unsigned using virtual void volatile wchar_t while xor xor_eq ";
+    char *spaced = mem_format(" %s ", identifier);
+    bool found = strstr(keywords, spaced) != NULL;
+    free(spaced);
+    return found;
+}
+
 bool text_is_label(const char *text)
 {
     for (const char *c = text; *c; c++)

@@ -26,6 +26,7 @@ size_t text_utf8_length(const char *text, size_t bytes);
 bool text_is_digit(char c);
 bool text_is_name_char(char c);                /* an ASCII letter or digit, or _ */
 bool text_is_identifier(const char *text);     /* as in C */
+bool text_is_keyword(const char *identifier);  /* of C++ */
 bool text_is_label(const char *text);          /* letters of any script, digits, _ and - */
 char text_lower(char c);                       /* ASCII */
 bool text_same(const char *a, const char *b);  /* but for ASCII letter case */

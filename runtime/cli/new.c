@@ -33,22 +33,17 @@ static void fill_in(strbuf *text, const char *pattern, const char *name)
 }
 
 /* The name becomes a function's, so it cannot be a word of C++ or a type that the templates use. */
-static const char taken_words[] =
-    " alignas alignof and asm auto bitand bitor bool break case catch char class compl concept"
-    " const consteval constexpr constinit continue decltype default delete do double else enum"
-    " explicit export extern false float float4 for friend goto if inline int jitsvc long"
-    " make_float4 mutable namespace new noexcept not nullptr operator or private protected public"
-    " register requires return short signed size_t sizeof static struct switch template this"
-    " throw true try typedef typeid typename union unsigned using virtual void volatile while xor ";
+static const char taken_words[] = " float4 jitsvc make_float4 size_t ";
 
 static jitsvc_status check_name(arena *memory, const char *name, jitsvc_error *err)
 {
-    if (!text_is_identifier(manifest_c_name(memory, name)) || *name == '-')
+    const char *function = manifest_c_name(memory, name);
+    if (!text_is_identifier(function) || *name == '-')
         return error_set(
             err, JITSVC_ERR_USAGE,
             "the name is '%s', expected letters, digits, _ and -, with a letter first%s", name,
             strchr(name, '/') ? "; -p chooses the folder" : "");
-    if (strstr(taken_words, arena_format(memory, " %s ", manifest_c_name(memory, name))))
+    if (text_is_keyword(function) || strstr(taken_words, arena_format(memory, " %s ", function)))
         return error_set(err, JITSVC_ERR_USAGE,
                          "'%s' means something in CUDA C++, expected another name", name);
     return JITSVC_OK;

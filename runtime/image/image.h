@@ -39,8 +39,8 @@ typedef struct {
 typedef struct {
     layout layout;
     const image_meta *meta; /* may be NULL */
+    int fd;                 /* the reader's */
     /* When the samples lie in the file exactly as they would in memory: where, in order. */
-    int fd;
     const file_extent *extents;
     size_t extent_count;
 } image_page;

@@ -203,16 +203,7 @@ jitsvc_status manifest_define_defaults(manifest_reader *r)
 /* A constant is declared in every plugin whose text has its name, so a keyword would break all. */
 static jitsvc_status check_not_keyword(manifest_reader *r, const ini_section *section)
 {
-    static const char keywords[] =
-        " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t"
-        " char16_t char32_t class co_await co_return co_yield compl concept const const_cast"
-        " consteval constexpr constinit continue decltype default delete do double dynamic_cast"
-        " else enum explicit export extern false float for friend goto if inline int long mutable"
-        " namespace new noexcept not not_eq nullptr operator or or_eq private protected public"
-        " register reinterpret_cast requires return short signed sizeof static static_assert"
-        " static_cast struct switch template this thread_local throw true try typedef typeid"
-        " typename union unsigned using virtual void volatile wchar_t while xor xor_eq ";
-    if (!strstr(keywords, arena_format(r->memory, " %s ", section->name)))
+    if (!text_is_keyword(section->name))
         return JITSVC_OK;
     return error_at(r->err, JITSVC_ERR_SYNTAX, section->at,
                     "'%s' is a keyword of C++, expected another name", section->name);
