@@ -216,10 +216,12 @@ static jitsvc_status describe_storage(image_reader *reader, const ifd *dir, tiff
                                   page->compression, codec ? codec->name : "unknown to libtiff");
     }
     page->predictor = (uint16_t)fmin(ifd_number(dir, TIFFTAG_PREDICTOR, 1), UINT16_MAX);
-    /* libtiff ignores a predictor under these, and tifffile applies one when it writes them. */
+    /* Under these, tifffile applies a predictor and Pillow only names it; the tags are the same. */
     if (page->predictor > PREDICTOR_NONE &&
         (page->compression == COMPRESSION_PACKBITS || page->compression == COMPRESSION_LERC))
-        return reader_unsupported(reader, err, "%s TIFF with a predictor is not supported",
+        return reader_unsupported(reader, err,
+                                  "a %s TIFF with a predictor is ambiguous, since only some "
+                                  "programs apply it; save it again with another compression",
                                   page->compression == COMPRESSION_LERC ? "LERC" : "PackBits");
     if (page->compression == COMPRESSION_NONE && page->predictor > PREDICTOR_NONE)
         report_warning(
