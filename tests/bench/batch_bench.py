@@ -129,6 +129,10 @@ class BatchBench(Bench):
         self.score("the supervisor's share of CPU time, %", supervisor)
         self.score("throughput lost to the journal, best of each, %", journal_cost)
         self.score("supervision and journal, %", supervisor + max(journal_cost, 0), most=3)
+        losses = [100 * (1 - b[0] / k[0]) for k, b in zip(kept, bare, strict=True)]
+        if len(losses) > 1:
+            self.score("throughput lost to the journal, mean of pairs, %", statistics.mean(losses))
+            self.score("its standard error", statistics.stdev(losses) / len(losses) ** 0.5)
 
     def watch(self) -> None:
         folder, output = self.scratch / "live", self.scratch / "live/out.tif"
