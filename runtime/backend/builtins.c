@@ -1,5 +1,6 @@
 /* What the prelude offers on both back ends. A test compiles each name with both compilers. */
 #include "backend/common.h"
+#include "base/text.h"
 
 #include <string.h>
 

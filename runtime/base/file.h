@@ -23,7 +23,8 @@ bool dir_exists(const char *path);
 jitsvc_status dir_make(const char *path, mode_t mode, jitsvc_error *err); /* parents too */
 void dir_remove(const char *path);                                        /* with all inside */
 
-/* The caller frees these two. An absolute `name` ignores `dir`, as does a `dir` of NULL or ".". */
+/* The caller frees these three. An absolute `name` ignores `dir`, as does a `dir` of NULL or ".".
+ */
 char *path_join(const char *dir, const char *name);
 char *path_from_here(const char *path); /* so that it outlasts a change of the working folder */
 char *path_dir(const char *path);

@@ -145,6 +145,17 @@ bool text_is_identifier(const char *text)
     return end > text && !*end && !text_is_digit(*text);
 }
 
+bool word_listed(const char *list, const char *word, size_t length)
+{
+    if (length == 0 || memchr(word, ' ', length))
+        return false;
+    const char *end = list + strlen(list);
+    for (const char *at = list; (at = memmem(at, end - at, word, length)); at++)
+        if (at[-1] == ' ' && at[length] == ' ')
+            return true;
+    return false;
+}
+
 bool text_is_keyword(const char *identifier)
 {
     static const char keywords[] =
@@ -156,10 +167,7 @@ bool text_is_keyword(const char *identifier)
         " register reinterpret_cast requires return short signed sizeof static static_assert"
         " static_cast struct switch template this thread_local throw true try typedef typeid"
         " typename union unsigned using virtual void volatile wchar_t while xor xor_eq ";
-    char *spaced = mem_format(" %s ", identifier);
-    bool found = strstr(keywords, spaced) != NULL;
-    free(spaced);
-    return found;
+    return word_listed(keywords, identifier, strlen(identifier));
 }
 
 bool text_is_label(const char *text)

@@ -23,6 +23,9 @@ jitsvc_status text_decode(const void *data, size_t bytes, const char *name, strb
 /* The length of the valid UTF-8 character at `text`, of which `bytes` remain; else 0. */
 size_t text_utf8_length(const char *text, size_t bytes);
 
+/* `list` is names with a space before and after every one. */
+bool word_listed(const char *list, const char *word, size_t length);
+
 bool text_is_digit(char c);
 bool text_is_name_char(char c);                /* an ASCII letter or digit, or _ */
 bool text_is_identifier(const char *text);     /* as in C */

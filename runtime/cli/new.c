@@ -43,7 +43,7 @@ static jitsvc_status check_name(arena *memory, const char *name, jitsvc_error *e
             err, JITSVC_ERR_USAGE,
             "the name is '%s', expected letters, digits, _ and -, with a letter first%s", name,
             strchr(name, '/') ? "; -p chooses the folder" : "");
-    if (text_is_keyword(function) || strstr(taken_words, arena_format(memory, " %s ", function)))
+    if (text_is_keyword(function) || word_listed(taken_words, function, strlen(function)))
         return error_set(err, JITSVC_ERR_USAGE,
                          "'%s' means something in CUDA C++, expected another name", name);
     return JITSVC_OK;

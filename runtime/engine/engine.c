@@ -1,9 +1,9 @@
+#include "base/text.h"
 #include "bundle/bundle.h"
 #include "engine/internal.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static target *target_for(engine *e, int arch, const engine_options *options)
 {
@@ -23,7 +23,7 @@ static jitsvc_status choose_devices(engine *e, const char *spec, device ***out, 
                                     jitsvc_error *err)
 {
     jitsvc_status status = devices_open(spec, out, count, &e->why_cpu, err);
-    if (status != JITSVC_OK || strcasecmp(spec, "auto") != 0 || e->bundle ||
+    if (status != JITSVC_OK || !text_same(spec, "auto") || e->bundle ||
         (*out)[0]->kind == BACKEND_CPU)
         return status;
     toolchain *tools;

@@ -22,8 +22,7 @@ static void add_step(digest *sum, const plan_step *step, strbuf *files)
     for (size_t i = 0; i < service->input_count; i++)
         add_ref(sum, &step->inputs[i]);
     for (size_t i = 0; i < service->param_count; i++) {
-        const param_value *value =
-            step->params[i].given ? &step->params[i] : &service->params[i].default_value;
+        const param_value *value = plan_param_value(step, i);
         hash_add(sum, &step->params[i].given, sizeof(bool));
         hash_add(sum, value->numbers, sizeof value->numbers);
         hash_add(sum, value->list, value->count * sizeof *value->list);

@@ -39,17 +39,11 @@ char *code_param_key(const char *fragment_name, size_t param)
     return mem_format("%s_param%zu", fragment_name, param);
 }
 
-static const param_value *value_of(const plan_step *step, size_t param)
-{
-    return step->params[param].given ? &step->params[param]
-                                     : &step->service->params[param].default_value;
-}
-
 static void expect_snippets(code_set *set, const plan_step *step)
 {
     for (size_t i = 0; i < step->service->param_count; i++)
-        if (step->service->params[i].type == PARAM_CODE && value_of(step, i)->text)
-            source_set_expect(&set->sources, step->service, value_of(step, i)->text);
+        if (step->service->params[i].type == PARAM_CODE && plan_param_value(step, i)->text)
+            source_set_expect(&set->sources, step->service, plan_param_value(step, i)->text);
 }
 
 static jitsvc_status read_step(code_set *set, const plan_step *step, jitsvc_error *err)
@@ -58,7 +52,7 @@ static jitsvc_status read_step(code_set *set, const plan_step *step, jitsvc_erro
     const plugin_source *source;
     jitsvc_status status = source_set_add(&set->sources, service, &source, err);
     for (size_t i = 0; i < service->param_count && status == JITSVC_OK; i++) {
-        const param_value *value = value_of(step, i);
+        const param_value *value = plan_param_value(step, i);
         if (service->params[i].type != PARAM_FUNCTION || !value->text)
             continue;
         const plugin *exporter;

@@ -180,6 +180,12 @@ const void *plan_constant_value(const plan *p, const constant_spec *spec)
     return spec->default_value;
 }
 
+const param_value *plan_param_value(const plan_step *step, size_t param)
+{
+    return step->params[param].given ? &step->params[param]
+                                     : &step->service->params[param].default_value;
+}
+
 const buffer_spec *plan_input_taker(const plan *p)
 {
     for (const plan_step *step = p->steps; step < p->steps + p->step_count; step++)

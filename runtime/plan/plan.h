@@ -83,6 +83,8 @@ void plan_free(plan *p);
 
 /* What the pipeline sets a constant to, or else its default. */
 const void *plan_constant_value(const plan *p, const constant_spec *spec);
+/* The same for one of a step's parameters. */
+const param_value *plan_param_value(const plan_step *step, size_t param);
 /* The first service input that takes @input, or NULL. */
 const buffer_spec *plan_input_taker(const plan *p);
 

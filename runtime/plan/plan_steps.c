@@ -158,8 +158,7 @@ static jitsvc_status missing(planner *b, const plan_step *step, const char *name
 static jitsvc_status check_param(planner *b, const plan_step *step, size_t index)
 {
     const param_spec *spec = &step->service->params[index];
-    const param_value *value =
-        step->params[index].given ? &step->params[index] : &spec->default_value;
+    const param_value *value = plan_param_value(step, index);
     const plugin *exporter;
     if (!value->given && !spec->default_text)
         return missing(b, step, spec->name, param_type_names[spec->type], spec->help);

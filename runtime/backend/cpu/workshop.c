@@ -1,6 +1,7 @@
 #include "backend/cpu/workshop.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
