@@ -5,6 +5,30 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *host_write_plugins(void)
+{
+    scratch_file("p/tint.ini",
+                 "[plugin]\nkind = pixel\ndescription = Scales red.\n"
+                 "[param red]\ntype = float\ndefault = 0.5\nmin = 0\nhelp = Its gain.\n"
+                 "[param mood]\ntype = enum\nchoices = calm, loud\ndefault = calm\n"
+                 "[constant lift]\ntype = float[2]\ndefault = 0, 3\n");
+    scratch_file("p/tint.cu", "__device__ float4 tint(float4 p, float red, int)\n"
+                              "{ return make_float4(p.x * red, p.y + lift[0], p.z, p.w); }");
+    scratch_file("p/both.ini",
+                 "[plugin]\nkind = kernel\nsplit = n\n"
+                 "[input a]\ntype = f32\nshape = n\n[input b]\ntype = f32\nshape = n\n"
+                 "[output sum]\ntype = f32\nshape = n\n"
+                 "[output difference]\ntype = f32\nshape = n\n"
+                 "[pass both]\nblock = 32\ncover = n\nargs = a, b, sum, difference, n\n");
+    scratch_file("p/both.cu",
+                 "__global__ void both(const float *a, const float *b, float *s, float *d, int n)\n"
+                 "{ int i = blockIdx.x * blockDim.x + threadIdx.x;\n"
+                 "  assert((size_t)a % 16 == 0 && (size_t)s % 16 == 0 && a[0] != -1);\n"
+                 "  if (i < n) s[i] = a[i] + b[i], d[i] = a[i] - b[i]; }");
+    scratch_file("p/broken.ini", "[plugin]\nkind = pixle\n");
+    return scratch_path("p");
+}
+
 jitsvc_runtime *host_open(void **state, int count, const char *plugin_dir)
 {
     strbuf devices = {0};

@@ -17,6 +17,8 @@
     }
 #define ON_BOTH(test) ON_CPU(test), ON_GPU(test)
 
+/* Writes the plugins `tint`, `both` and `broken`, and returns their folder. */
+const char *host_write_plugins(void);
 /* Opens `count` contexts on the case's device, or skips it. `plugin_dir` may be NULL. */
 jitsvc_runtime *host_open(void **state, int count, const char *plugin_dir);
 
