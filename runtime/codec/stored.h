@@ -17,6 +17,7 @@ typedef enum {
     /* Each chunk is a JPEG stream, from its SOI marker on. The encoder makes one of a whole image.
      */
     CODEC_JPEG,
+    CODEC_GZIP, /* each chunk is a gzip member; it has no predictor */
     CODEC_COUNT
 } codec_id;
 

@@ -24,6 +24,7 @@ static const codec_row codecs[CODEC_COUNT] = {
                    .decoder = &png_decoder,
                    .encoder = &deflate_encoder},
     [CODEC_JPEG] = {.decoder = &jpeg_decoder, .encoder = &jpeg_encoder},
+    [CODEC_GZIP] = {.encoder = &deflate_encoder},
 };
 
 /* Files tend to come from one writer. After the device has declined all that it was given, the next

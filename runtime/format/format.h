@@ -276,6 +276,7 @@ typedef struct {
     int levels;              /* each half the size of the last: image_level_box() */
     bool holds_labels;       /* its samples must not be averaged */
     encode_options encoding; /* of a tile, for image_chunk_store() */
+    int planes;              /* that a tile is stored as: 1, or one for each channel */
 } chunk_grid;
 
 typedef struct {
@@ -294,8 +295,8 @@ jitsvc_status image_chunks_begin(image_writer *writer, const layout *l, const im
 /* A tile has its full size even at the page's edge. The last band has just the rows that remain. */
 jitsvc_status image_chunk_write(image_writer *writer, chunk_id id, const void *samples,
                                 jitsvc_error *err);
-/* A tile that is encoded already. */
-jitsvc_status image_chunk_store(image_writer *writer, chunk_id id, byte_span encoded,
+/* One plane of a tile, encoded already. */
+jitsvc_status image_chunk_store(image_writer *writer, chunk_id id, int plane, byte_span encoded,
                                 jitsvc_error *err);
 jitsvc_status image_chunks_end(image_writer *writer, jitsvc_error *err);
 

@@ -149,7 +149,8 @@ chunk_grid image_writer_grid(const image_writer *writer, const layout *l, const 
     chunk_grid grid = {.chunks = {l->shape[1], l->shape[0], true},
                        .levels = 1,
                        .holds_labels = writer->options.labels || holds_labels(l, meta),
-                       .encoding = encoding_of(writer, l, meta)};
+                       .encoding = encoding_of(writer, l, meta),
+                       .planes = 1};
     const image_meta allowed = meta_allowed(meta, writer->options.metadata);
     if (writer_ops_of(writer)->grid && layout_count(l) > 0)
         writer_ops_of(writer)->grid(writer, l, &allowed, &grid);
@@ -227,11 +228,11 @@ jitsvc_status image_chunk_write(image_writer *writer, chunk_id id, const void *s
     return status;
 }
 
-jitsvc_status image_chunk_store(image_writer *writer, chunk_id id, byte_span encoded,
+jitsvc_status image_chunk_store(image_writer *writer, chunk_id id, int plane, byte_span encoded,
                                 jitsvc_error *err)
 {
     assert(writer->grid.levels > 0 && !writer->masked);
-    return writer_ops_of(writer)->store_chunk(writer, id, encoded, err);
+    return writer_ops_of(writer)->store_chunk(writer, id, plane, encoded, err);
 }
 
 jitsvc_status image_chunks_end(image_writer *writer, jitsvc_error *err)

@@ -57,7 +57,8 @@ typedef struct writer_ops {
     /* `mask` is NULL, or as the writer's but of just the chunk. */
     jitsvc_status (*encode_chunk)(image_writer *, chunk_id, const void *samples,
                                   const uint8_t *mask, jitsvc_error *);
-    jitsvc_status (*store_chunk)(image_writer *, chunk_id, byte_span encoded, jitsvc_error *);
+    jitsvc_status (*store_chunk)(image_writer *, chunk_id, int plane, byte_span encoded,
+                                 jitsvc_error *);
 
     jitsvc_status (*finish)(image_writer *, jitsvc_error *);
     void (*close)(image_writer *);

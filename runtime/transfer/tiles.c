@@ -28,7 +28,7 @@ static chunk_id id_of_tile(const tile_round *round, size_t tile)
                       round->first.row + (int64_t)(tile / round->across)};
 }
 
-/* Tiles that the device encodes as one image, with a chunk for each. */
+/* Tiles that the device encodes as one image, with a chunk for each of their planes. */
 typedef struct {
     tile_round *round;
     size_t first, count;
@@ -55,10 +55,12 @@ static jitsvc_status end_run(void *user, const uint64_t *chunk_bytes, jitsvc_err
 {
     const tile_run *run = user;
     const char *data = run->round->encoded.data;
+    const tile_output *to = run->round->to;
+    const size_t planes = to->grid.planes;
     jitsvc_status status = JITSVC_OK;
-    for (size_t i = 0; i < run->count && status == JITSVC_OK; data += chunk_bytes[i++])
-        status = image_chunk_store(run->round->to->writer, id_of_tile(run->round, run->first + i),
-                                   (byte_span){data, chunk_bytes[i]}, err);
+    for (size_t i = 0; i < run->count * planes && status == JITSVC_OK; data += chunk_bytes[i++])
+        status = image_chunk_store(to->writer, id_of_tile(run->round, run->first + i / planes),
+                                   (int)(i % planes), (byte_span){data, chunk_bytes[i]}, err);
     return status;
 }
 
@@ -71,13 +73,13 @@ static jitsvc_status encode_on_device(codec_lane *cl, tile_round *round, bool *d
     const bool is_jpeg = grid->encoding.codec == CODEC_JPEG;
     const size_t count = is_jpeg ? round->count : 1, each = round->count / count;
     array column;
-    jitsvc_status status =
-        pyramid_cut_tiles(cl->lane, &round->from, size.width, size.height, is_jpeg, &column, err);
+    jitsvc_status status = pyramid_cut_tiles(cl->lane, &round->from, size.width, size.height,
+                                             grid->planes, is_jpeg, &column, err);
     if (status != JITSVC_OK)
         return status;
     tile_run *runs = mem_alloc(count * sizeof *runs);
     encode_request *requests = mem_alloc(count * sizeof *requests);
-    const int64_t rows = (int64_t)each * size.height;
+    const int64_t rows = (int64_t)each * grid->planes * size.height;
     for (size_t i = 0; i < count; i++) {
         runs[i] =
             (tile_run){round, i * each, each,

@@ -27,10 +27,11 @@ import test_morphology as morphology
 import test_photographs as photographs
 import test_pyramids as pyramids
 import test_volume_filters as volumes
+import test_zarr as stores
 import tifffile
 from harness import ROOT, Cli, assert_close, noise
 from PIL import Image
-from scipy.ndimage import maximum_filter
+from scipy.ndimage import binary_fill_holes, maximum_filter
 from test_device_codecs import DEVICE, check_tiff_decoding, codec_use, photo
 from workbench import apply_steps, as_rgba, as_stored, assert_matches, with_colours
 
@@ -484,6 +485,11 @@ def test_repeats_that_end_on_a_flag(gpu):
 def test_pyramids(gpu):
     pyramids.check_each_level_follows_the_last(gpu, env=pyramids.HOST, keep=False)
     pyramids.check_tiles_from_the_device(gpu, keep=False)
+
+
+@covers("jitsvc_cut_tiles jitsvc_search jitsvc_frame")
+def test_zarr_chunks(gpu):
+    stores.check_chunks_from_the_device(gpu, {"rgb": noise(128, 256)}, keep=False)
 
 
 @covers("jitsvc_map_colours_to_srgb")

@@ -1,6 +1,7 @@
 """Zarr and OME-Zarr, both ways against zarr-python, and stores in a batch."""
 
 import base64
+import gzip
 import json
 import os
 import pickle
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 import tifffile
 from harness import ROOT, noise
+from test_device_codecs import DEVICE, HOST, codec_use
 
 # zarr-python needs a newer NumPy than the system's, so it runs in a process of its own.
 ZARR = ROOT / "build/zarr-python"
@@ -232,6 +234,47 @@ def test_no_data_is_as_gdal_and_xarray_have_it(cli):
             assert found.ReadRaster() == pixels.tobytes()
     written = json.loads((cli.dir / "3/gdal.ome.zarr/0/zarr.json").read_text())
     assert (written["fill_value"], written["attributes"]["_FillValue"]) == (-9999, encoded)
+
+
+def check_chunks_from_the_device(cli, cases, *args, **options):
+    """Python's gzip checks each chunk's CRC and length. Chunks of zeros are left out."""
+    (cli.dir / "in").mkdir(exist_ok=True)
+    for name, pixels in cases.items():
+        pixels[:, :128] = 0
+        np.save(cli.dir / f"in/{name}.npy", pixels)
+    keys = "tile = 128\ncompression = deflate\n"
+    cli.write(
+        "zarr.ini",
+        f"[output a]\nfile = out/{{stem}}.zarr\n{keys}"
+        f"[output b]\nfile = out/{{stem}}.ome.zarr\n{keys}overviews = 1\nzarr_version = 2\n",
+    )
+
+    def chunks(env):
+        used = codec_use(cli.run("zarr.ini", "in", "--profile", *args, env=env, **options))
+        found = {
+            str(path.relative_to(cli.dir / "out")): gzip.decompress(path.read_bytes())
+            for path in (cli.dir / "out").rglob("[0-9]")
+            if path.is_file()
+        }
+        shutil.rmtree(cli.dir / "out")
+        return found, used["encoded"]
+
+    found, encoded = chunks(DEVICE)
+    assert encoded == (2 * len(cases), 0)
+    assert chunks(HOST) == (found, encoded[::-1])
+    for name, pixels in cases.items():
+        tile = pixels[:128, 128:256]
+        plain, planar = ("c/0/1", "0/0/1") if tile.ndim == 2 else ("c/0/1/0", "0/2/0/1")
+        assert found[f"{name}.zarr/{plain}"] == tile.tobytes()
+        assert found[f"{name}.ome.zarr/{planar}"] == np.atleast_3d(tile)[..., -1].tobytes()
+        assert f"{name}.zarr/{plain.replace('1', '0')}" not in found
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_chunks_from_the_device(each):
+    """They take half a segment of the encoder, one and a half, and several."""
+    cases = {"rgb": noise(300, 401), "labels": noise(1100, 700, 1).squeeze().astype("i8") % 3}
+    check_chunks_from_the_device(each, cases, "--memory", "8M")
 
 
 def test_a_store_goes_through_in_tiles(each):

@@ -79,7 +79,9 @@ static void cut_into_segments(page_encoding *page, size_t limit)
     encode_job *job = &page->job;
     job->samples = from->data;
     job->png = png;
+    job->gzip = request->options.codec == CODEC_GZIP;
     job->differenced = request->options.predictor == PREDICT_HORIZONTAL;
+    assert(!(job->gzip && job->differenced));
     job->height = from->layout.shape[0];
     job->sample_bytes = dtype_bytes(from->layout.type);
     job->pixel_bytes = job->sample_bytes * from->layout.shape[2];

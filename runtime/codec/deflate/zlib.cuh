@@ -1,4 +1,4 @@
-/* The numbers of zlib (RFC 1950) and deflate (RFC 1951). */
+/* The numbers of zlib (RFC 1950), deflate (RFC 1951) and gzip (RFC 1952). */
 #pragma once
 #include "codec/common.cuh"
 
@@ -6,6 +6,7 @@ namespace jitsvc::codec
 {
 
 constexpr u32 ZLIB_HEADER_BYTES = 2, CHECKSUM_BYTES = 4, ADLER_MODULUS = 65521;
+constexpr u32 GZIP_HEADER_BYTES = 10, GZIP_TRAILER_BYTES = 8;
 
 constexpr u32 END_OF_BLOCK = 256, FIRST_LENGTH_SYMBOL = 257, MAX_SYMBOLS = 286;
 constexpr u32 DISTANCE_SYMBOLS = 30, MAX_CODE_BITS = 15, MIN_MATCH = 3, MAX_MATCH = 258;

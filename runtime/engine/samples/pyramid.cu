@@ -133,12 +133,13 @@ __device__ void cut_tiles(const cut_job &job)
 {
     const plane_view to = job.to, from = job.from;
     for_each_pixel(to, [&](long long x, long long y) {
-        const int tile = (int)y / job.tile_height;
+        const int chunk = (int)y / job.tile_height, tile = chunk / job.planes;
         const long long from_x = tile % job.across * to.width + x;
-        const long long from_y = (long long)(tile / job.across - tile) * job.tile_height + y;
+        const long long from_y = (long long)(tile / job.across - chunk) * job.tile_height + y;
         const bool shown = job.repeats_edge || (from_x < from.width && from_y < from.height);
         const char *pixel =
-            pixel_at<char>(from, min(from_x, from.width - 1), min(from_y, from.height - 1));
+            pixel_at<char>(from, min(from_x, from.width - 1), min(from_y, from.height - 1)) +
+            chunk % job.planes * to.pixel_bytes;
         char *out = pixel_at<char>(to, x, y);
         for (int i = 0; i < to.pixel_bytes; i++)
             out[i] = shown ? pixel[i] : 0;

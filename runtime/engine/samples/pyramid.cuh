@@ -9,10 +9,10 @@ typedef struct {
     int unused;
 } halve_job;
 
-/* `to` is one tile wide, and has the tiles of `from` one below another. */
+/* `to` is one tile wide, and has the tiles of `from` one below another, each as its `planes`. */
 typedef struct {
     plane_view to, from;
     int tile_height, across;
     int repeats_edge; /* beyond `from`; else zeros */
-    int unused;
+    int planes;       /* that share a pixel's bytes equally */
 } cut_job;

@@ -312,10 +312,11 @@ static jitsvc_status keep_tile(tiff_output *output, size_t directory, chunk_id i
     return chunk_spool_add(&output->tiles, tile, &dir->offsets[index], err);
 }
 
-static jitsvc_status tiff_store_chunk(image_writer *writer, chunk_id id, byte_span encoded,
-                                      jitsvc_error *err)
+static jitsvc_status tiff_store_chunk(image_writer *writer, chunk_id id, int plane,
+                                      byte_span encoded, jitsvc_error *err)
 {
     tiff_output *output = writer->state;
+    (void)plane;
     return keep_tile(output, output->images[id.level], id, encoded, err);
 }
 
@@ -332,7 +333,7 @@ static jitsvc_status tiff_encode_chunk(image_writer *writer, chunk_id id, const 
     jitsvc_status status =
         plain ? JITSVC_OK : tiff_compress_chunk(writer, size, samples, &packed, err);
     if (status == JITSVC_OK)
-        status = tiff_store_chunk(writer, id,
+        status = tiff_store_chunk(writer, id, 0,
                                   plain ? (byte_span){samples, layout_bytes(&l)}
                                         : (byte_span){packed.data, packed.size},
                                   err);

@@ -7,6 +7,7 @@
 #include "format/zarr/describe.h"
 #include "format/zarr/no_data.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +34,13 @@ static chunking tile_of(const image_writer *writer, const layout *l)
                       (int64_t)smaller(side, divide_up(l->shape[0], TILE_UNIT) * TILE_UNIT), false};
 }
 
+static codec_id zarr_stored_codec(const image_writer *writer, const layout *l,
+                                  const image_meta *source)
+{
+    (void)source;
+    return writer->options.compression == COMPRESS_DEFLATE && is_plane(l) ? CODEC_GZIP : CODEC_NONE;
+}
+
 static void zarr_grid(const image_writer *writer, const layout *l, const image_meta *source,
                       chunk_grid *grid)
 {
@@ -41,6 +49,9 @@ static void zarr_grid(const image_writer *writer, const layout *l, const image_m
         return;
     grid->chunks = tile_of(writer, l);
     grid->levels = writer_level_count(writer, l, grid->chunks);
+    const stack_info *stack = writer->options.stack;
+    if (wants_ome(writer) || (stack && axes_have(&stack->axes, AXIS_C))) /* see lay_out_planes() */
+        grid->planes = (int)layout_channels(l);
 }
 
 static void add_dimension(zarr_output *z, char name, int64_t size, int64_t chunk)
@@ -152,13 +163,34 @@ typedef struct {
     first_error failure;
 } block_job;
 
+static bool is_zeros(byte_span bytes)
+{
+    const char *data = bytes.data;
+    return !*data && memcmp(data, data + 1, bytes.size - 1) == 0;
+}
+
+static jitsvc_status put_encoded(const image_writer *writer, int level, const zarr_block *chunk,
+                                 byte_span content, jitsvc_error *err)
+{
+    const zarr_output *z = writer->state;
+    int64_t index[ZARR_MAX_RANK] = {0};
+    for (int d = 0; d < z->array.rank; d++)
+        index[d] = chunk->start[d] / chunk->size[d];
+    strbuf key = {0};
+    if (z->is_ome)
+        strbuf_printf(&key, "%d/", level);
+    zarr_add_key(&z->array, index, &key);
+    jitsvc_status status = zarr_put(writer, key.data, content, err);
+    strbuf_free(&key);
+    return status;
+}
+
 static jitsvc_status put_chunk(const block_job *job, const zarr_block *chunk, jitsvc_error *err)
 {
     const image_writer *writer = job->writer;
     const zarr_output *z = writer->state;
     byte_span content = {chunk->data, zarr_chunk_bytes(&z->array)};
-    if (z->fills_with_zeros && !*chunk->data &&
-        memcmp(chunk->data, chunk->data + 1, content.size - 1) == 0)
+    if (z->fills_with_zeros && is_zeros(content))
         return JITSVC_OK;
     zarr_bytes packed = {0};
     if (writer->options.compression != COMPRESS_NONE) {
@@ -167,15 +199,7 @@ static jitsvc_status put_chunk(const block_job *job, const zarr_block *chunk, ji
             return error_memory(err, writer->path);
         content = (byte_span){packed.data, packed.size};
     }
-    int64_t index[ZARR_MAX_RANK] = {0};
-    for (int d = 0; d < z->array.rank; d++)
-        index[d] = chunk->start[d] / chunk->size[d];
-    strbuf key = {0};
-    if (z->is_ome)
-        strbuf_printf(&key, "%d/", job->level);
-    zarr_add_key(&z->array, index, &key);
-    jitsvc_status status = zarr_put(writer, key.data, content, err);
-    strbuf_free(&key);
+    jitsvc_status status = put_encoded(writer, job->level, chunk, content, err);
     free(packed.data);
     return status;
 }
@@ -214,21 +238,56 @@ static jitsvc_status zarr_encode(image_writer *writer, const void *samples,
     return write_block(writer, 0, page_block(writer, samples), err);
 }
 
-static jitsvc_status zarr_encode_chunk(image_writer *writer, chunk_id id, const void *samples,
-                                       const uint8_t *mask, jitsvc_error *err)
+static zarr_block tile_block(const image_writer *writer, chunk_id id, const void *samples)
 {
     const zarr_output *z = writer->state;
     const int y = z->order[z->outer], x = z->order[z->outer + 1];
     const pixel_box b = writer_chunk_box(writer, id);
     zarr_block block = page_block(writer, samples);
-    (void)mask;
     block.start[y] = b.top, block.size[y] = b.height;
     block.start[x] = b.left, block.size[x] = b.width;
-    return write_block(writer, id.level, block, err);
+    return block;
+}
+
+static jitsvc_status zarr_encode_chunk(image_writer *writer, chunk_id id, const void *samples,
+                                       const uint8_t *mask, jitsvc_error *err)
+{
+    (void)mask;
+    return write_block(writer, id.level, tile_block(writer, id, samples), err);
+}
+
+/* Only a chunk that has shrunk as zeros do is decoded. Without memory for that, it is just kept. */
+static bool is_gzip_of_zeros(byte_span encoded, size_t bytes)
+{
+    if (encoded.size > bytes / 128 + 64)
+        return false;
+    zarr_bytes chunk = {malloc(encoded.size), encoded.size};
+    if (!chunk.data)
+        return false;
+    memcpy(chunk.data, encoded.data, encoded.size);
+    const bool zeros =
+        zarr_decode(&(zarr_codecs){1, {ZARR_GZIP}}, &chunk, bytes, NULL) == JITSVC_OK &&
+        is_zeros((byte_span){chunk.data, bytes});
+    free(chunk.data);
+    return zeros;
+}
+
+static jitsvc_status zarr_store_chunk(image_writer *writer, chunk_id id, int plane,
+                                      byte_span encoded, jitsvc_error *err)
+{
+    const zarr_output *z = writer->state;
+    const zarr_block tile = tile_block(writer, id, NULL);
+    assert(zarr_chunks_touched(&z->array, &tile) == (size_t)writer->grid.planes);
+    if (z->fills_with_zeros && is_gzip_of_zeros(encoded, zarr_chunk_bytes(&z->array)))
+        return JITSVC_OK;
+    const zarr_block chunk = zarr_touched_chunk(&z->array, &tile, (size_t)plane);
+    return put_encoded(writer, id.level, &chunk, encoded, err);
 }
 
 const writer_ops zarr_writer_ops = {.state_bytes = sizeof(zarr_output),
+                                    .codec = zarr_stored_codec,
                                     .begin = zarr_begin,
                                     .encode = zarr_encode,
                                     .grid = zarr_grid,
-                                    .encode_chunk = zarr_encode_chunk};
+                                    .encode_chunk = zarr_encode_chunk,
+                                    .store_chunk = zarr_store_chunk};

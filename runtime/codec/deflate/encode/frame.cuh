@@ -13,6 +13,28 @@ __device__ inline void put_big_endian(u8 *to, u32 value)
         to[i] = (u8)(value >> (24 - 8 * i));
 }
 
+__device__ inline void put_little_endian(u8 *to, u32 value)
+{
+    for (u32 i = 0; i < 4; i++)
+        to[i] = (u8)(value >> 8 * i);
+}
+
+/* The CRC-32 of the stream that `seg` closes, whose bytes are the samples as they lie. Parts count
+ * back from the end, so that only the first can be short. */
+__device__ inline u32 stream_crc(const encode_job &job, const segment &seg)
+{
+    static_assert(SEGMENT_BYTES / CRC_PIECE_BYTES < CRC_MAX_PIECES, "CRC_POWERS reaches so far");
+    const u8 *samples = job.samples + seg.strip_row * job.row_bytes;
+    u32 crc = 0, bytes = seg.bytes;
+#pragma unroll 1
+    for (u64 at = 0; at < seg.strip_bytes; at += bytes, bytes = SEGMENT_BYTES) {
+        crc = crc_product(crc, CRC_POWERS.after_pieces[SEGMENT_BYTES / CRC_PIECE_BYTES]) ^
+              block_crc(samples + at, bytes);
+        __syncthreads(); /* the next call overwrites the sum */
+    }
+    return crc;
+}
+
 /* The Adler-32 of the stream that `seg` closes. */
 __device__ inline u32 stream_adler(const encode_job &job, const segment &seg)
 {
@@ -54,13 +76,25 @@ __device__ inline void frame_segment(const encode_job &job)
 {
     const segment seg(job);
     u32 bytes = job.records[seg.index].bytes, offset = output_offset(job);
-    u32 adler = seg.closes_stream() ? stream_adler(job, seg) : 0;
+    u32 checksum = !seg.closes_stream() ? 0
+                   : job.gzip           ? stream_crc(job, seg)
+                                        : stream_adler(job, seg);
     u8 *data = slot_data(job), *start = data - seg.bytes_before(job), *end = start + bytes;
-    if (threadIdx.x == 0) {
+    if (threadIdx.x == 0 && job.gzip) {
+        if (seg.opens_stream()) {
+            put_big_endian(start, 0x1f8b0800); /* deflate, with no flags */
+            put_big_endian(start + 4, 0);      /* no time */
+            start[8] = 4, start[9] = 0xff;     /* the fastest level, on an unknown system */
+        }
+        if (seg.closes_stream()) {
+            put_little_endian(end - GZIP_TRAILER_BYTES, checksum);
+            put_little_endian(end - 4, (u32)seg.strip_bytes);
+        }
+    } else if (threadIdx.x == 0) {
         if (seg.opens_stream()) /* deflate with a 32 KB window, at its fastest level */
             data[-2] = 0x78, data[-1] = 0x01;
         if (seg.closes_stream())
-            put_big_endian(end - seg.bytes_after(job), adler);
+            put_big_endian(end - seg.bytes_after(job), checksum);
         if (job.png) {
             put_big_endian(start, bytes - IDAT_HEADER_BYTES - CHECKSUM_BYTES);
             put_big_endian(start + 4, IDAT);

@@ -1,6 +1,6 @@
 /* What the host tells the encoder's kernels, and what they report; both C and CUDA include this.
  *
- * An image is cut into strips of rows, each one zlib stream: a PNG has one, a TIFF many. A strip's
+ * An image is cut into strips of rows, each one stream: a PNG has one, a TIFF many. A strip's
  * filtered bytes are cut into segments, which compress independently, one per block of threads. */
 #pragma once
 
@@ -29,7 +29,8 @@ typedef struct {
     const unsigned char *samples;
     unsigned long long height, strip_rows, strip_segments;
     unsigned row_bytes, pixel_bytes, sample_bytes;
-    unsigned png;         /* else TIFF */
+    unsigned png;         /* else the rows have no filter */
+    unsigned gzip;        /* else a stream is framed as zlib */
     unsigned differenced; /* by TIFF's horizontal predictor; for samples of up to four bytes */
 
     /* Block i takes segment first_segment + i * segment_step. */

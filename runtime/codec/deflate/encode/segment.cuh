@@ -35,11 +35,13 @@ struct segment {
     }
     __device__ u32 bytes_before(const encode_job &job) const
     {
-        return job.png * IDAT_HEADER_BYTES + opens_stream() * ZLIB_HEADER_BYTES;
+        return job.png * IDAT_HEADER_BYTES +
+               opens_stream() * (job.gzip ? GZIP_HEADER_BYTES : ZLIB_HEADER_BYTES);
     }
     __device__ u32 bytes_after(const encode_job &job) const
     {
-        return (job.png + closes_stream()) * CHECKSUM_BYTES;
+        return job.png * CHECKSUM_BYTES +
+               closes_stream() * (job.gzip ? GZIP_TRAILER_BYTES : CHECKSUM_BYTES);
     }
 };
 
