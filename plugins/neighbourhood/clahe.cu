@@ -70,38 +70,84 @@ struct binning {
     }
 };
 
-/* The last regions are filled out with the image's mirror image: a b c | b a. */
-__device__ inline int folded(long long place, int length)
-{
-    if (place < length)
-        return place;
-    long long period = max(2LL * (length - 1), 1LL), phase = place % period;
-    return phase < length ? phase : period - phase;
-}
+/* One axis of the image. `src` may be a tile, which has `count` of its pixels from `first` on. */
+struct axis {
+    int length, region_size, first, count;
+
+    __device__ int regions() const
+    {
+        return (length - 1) / region_size + 1;
+    }
+    __device__ int first_region() const
+    {
+        return first / region_size;
+    }
+    /* Those that the tile is in, and the next, which may mirror some of it. */
+    __device__ int regions_fed() const
+    {
+        return min((first + count - 1) / region_size + 2, regions()) - first_region();
+    }
+};
+
+/* The pixels of the tile that count in a region, along one axis. The last region is filled out with
+ * the image's mirror image: a b c | b a. */
+struct region_span {
+    long long start, end; /* of the region */
+    int length, from, to;
+
+    __device__ region_span(axis a, int region)
+        : start((long long)region * a.region_size), end(start + a.region_size), length(a.length)
+    {
+        from = max(end > length ? min(start, 2LL * length - 1 - end) : start, (long long)a.first);
+        to = min(end, (long long)a.first + a.count);
+    }
+    /* How often the region has one of those pixels. */
+    __device__ int times(int pixel) const
+    {
+        if (end <= length)
+            return 1;
+        long long period = max(2LL * (length - 1), 1LL);
+        bool mirrored = pixel > 0 && pixel < length - 1;
+        int count = 0;
+        for (long long at = 0; at < end; at += period)
+            count +=
+                (at + pixel >= start && at + pixel < end) + (mirrored && at + period - pixel < end);
+        return count;
+    }
+};
 
 /* A block takes `slab_rows` rows of one region at a time. */
-__global__ void count_bins(const auto &src, const unsigned *range, int full, int bins, int columns,
-                           int rows, int slab_rows, unsigned *counts)
+__global__ void count_bins(const auto &src, const unsigned *range, int full, int bins, int w, int h,
+                           int columns, int rows, int left, int top, int slab_rows,
+                           unsigned *counts)
 {
     __shared__ unsigned own[most_bins];
     binning bin_of(range, full, bins);
-    int across = (src.width - 1) / columns + 1, slabs = (rows - 1) / slab_rows + 1;
-    long long jobs = (long long)across * ((src.height - 1) / rows + 1) * slabs;
+    axis x_axis = {w, columns, left, src.width}, y_axis = {h, rows, top, src.height};
+    int across = x_axis.regions_fed(), slabs = (min(rows, src.height) - 1) / slab_rows + 1;
+    long long jobs = (long long)across * y_axis.regions_fed() * slabs;
 
     for (long long job = blockIdx.x; job < jobs; job += gridDim.x) {
-        long long region = job / slabs, left = region % across * columns;
-        int first = job % slabs * slab_rows, pixels = min(slab_rows, rows - first) * columns;
-        long long top = region / across * rows + first;
+        int column = x_axis.first_region() + job / slabs % across;
+        int row = y_axis.first_region() + job / slabs / across;
+        region_span xs(x_axis, column), ys(y_axis, row);
+        int first = ys.from + job % slabs * slab_rows, width = max(xs.to - xs.from, 0);
+        int pixels = max(min(slab_rows, ys.to - first), 0) * width;
         for (int bin = threadIdx.x; bin < bins; bin += jitsvc_block_size)
             own[bin] = 0;
         __syncthreads();
         for (int i = threadIdx.x; i < pixels; i += jitsvc_block_size) {
-            float v = brightness(src.inside(folded(left + i % columns, src.width),
-                                            folded(top + i / columns, src.height)));
-            if (!isnan(v))
+            int x = xs.from + i % width, y = first + i / width;
+            float v = brightness(src.inside(x - left, y - top));
+            if (isnan(v))
+                continue;
+            if (unsigned times = xs.times(x) * ys.times(y); times == 1)
                 jitsvc_increment(own + bin_of(v));
+            else
+                atomicAdd(own + bin_of(v), times);
         }
         __syncthreads();
+        long long region = (long long)row * x_axis.regions() + column;
         for (int bin = threadIdx.x; bin < bins; bin += jitsvc_block_size)
             if (own[bin] > 0)
                 atomicAdd(counts + region * bins + bin, own[bin]);
@@ -162,17 +208,17 @@ struct between {
     }
 };
 
-__global__ void blend_maps(const auto &src, const unsigned *range, int full, int bins, int columns,
-                           int rows, const unsigned *maps, unsigned short *levels,
-                           unsigned *level_range)
+__global__ void blend_maps(const auto &src, const unsigned *range, int full, int bins, int w, int h,
+                           int columns, int rows, int left, int top, const unsigned *maps,
+                           unsigned short *levels, unsigned *level_range)
 {
     binning bin_of(range, full, bins);
-    int across = (src.width - 1) / columns + 1, down = (src.height - 1) / rows + 1;
+    int across = (w - 1) / columns + 1, down = (h - 1) / rows + 1;
     extremes own = {};
     jitsvc_for_each_pixel(src.width, src.height, [&](int x, int y) {
         int level = no_level;
         if (float v = brightness(src.inside(x, y)); !isnan(v)) {
-            between sideways(x, columns, across), upright(y, rows, down);
+            between sideways(left + x, columns, across), upright(top + y, rows, down);
             const unsigned *of_bin = maps + bin_of(v);
             float sum = 0, missing = 0;
 #pragma unroll

@@ -4,8 +4,10 @@ struct extent {
     unsigned long long area, on_border;
 };
 
-__global__ void measure(const int *labels, int w, int h, int depth, int volume,
-                        const unsigned *present, const int *ranks, int words, void *table)
+/* `labels` is the part from `left`, `top` on of an image of `whole_w` by `whole_h` pixels. */
+__global__ void measure(const int *labels, int w, int h, int depth, int volume, int left, int top,
+                        int whole_w, int whole_h, const unsigned *present, const int *ranks,
+                        int words, void *table)
 {
     grid g = {w, h, depth};
     extent *extents = (extent *)table;
@@ -13,7 +15,9 @@ __global__ void measure(const int *labels, int w, int h, int depth, int volume,
         g, labels, {present, ranks, words}, [](int) { return extent{}; },
         [&](extent &own, int, int x, int row) {
             own.area++;
-            own.on_border |= x == 0 || x == w - 1 || g.row_is_outer(row, 1, volume);
+            own.on_border |=
+                left + x == 0 || left + x == whole_w - 1 ||
+                grid{whole_w, whole_h, depth}.is_outer(top + row % h, row / h, 1, volume);
         },
         [&](const extent &own, int object) {
             atomicAdd(&extents[object].area, own.area);

@@ -65,9 +65,8 @@ struct grid {
         return ~0u >> max(0, 32 - (w - left));
     }
     /* Whether a row is within `margin` of a face. A plane has no faces along z. */
-    __device__ bool row_is_outer(int row, int margin, bool volume) const
+    __device__ bool is_outer(int y, int z, int margin, bool volume) const
     {
-        int y = row % h, z = row / h;
         return min(y, h - 1 - y) < margin || (volume && min(z, depth - 1 - z) < margin);
     }
 

@@ -2,9 +2,10 @@
 #include "peaks.cuh"
 #include "ranks.cuh"
 
-/* `range` gets the greatest key of any value's negative, and of any value. */
+/* `range` gets the greatest key of any value's negative, and of any value. The last argument is
+ * the largest index that the passes use, so that an image fails if that does not fit in an int. */
 __global__ void take_values(const auto &src, int w, int h, int depth, float *values,
-                            unsigned *range)
+                            unsigned *range, int)
 {
     float2 own = {-INFINITY, -INFINITY};
     auto greater = [](float2 a, float2 b) {
@@ -22,17 +23,21 @@ __global__ void take_values(const auto &src, int w, int h, int depth, float *val
     }
 }
 
+/* Only those in the box from `left`, `top` up to `right`, `bottom`, and `margin` from the ends of
+ * z. */
 __global__ void find_candidates(const float *values, const float *greatest, int w, int h, int depth,
-                                int volume, int margin, const unsigned *range, int has_level,
-                                float level, unsigned *candidates)
+                                int left, int top, int right, int bottom, int margin,
+                                const unsigned *range, int has_level, float level,
+                                unsigned *candidates)
 {
     grid g = {w, h, depth};
     float least = -jitsvc_value_of(range[0]);
     bool blank = least == jitsvc_value_of(range[1]);
     g.fill_bits(candidates, [&](int x, int row) {
         float v = values[row * w + x];
+        int y = row % h, z = row / h;
         return v == greatest[row * w + x] && v > (has_level ? level : least) && !blank &&
-               min(x, w - 1 - x) >= margin && !g.row_is_outer(row, margin, volume);
+               x >= left && x < right && y >= top && y < bottom && min(z, depth - 1 - z) >= margin;
     });
 }
 

@@ -13,7 +13,7 @@ bool port_has_reach(const lane *l, const stage *s, size_t index, int64_t reach[2
         return false;
     const plugin *service = s->step->service;
     if (!service->reach[0] || service->origin[0] || service->spacing[0] || service->reading_count ||
-        service->buffers[0].reads[0] || service->buffers[index].reads[0] ||
+        service->components || service->buffers[0].reads[0] || service->buffers[index].reads[0] ||
         service->buffers[index].role == BUFFER_SCRATCH)
         return false;
     for (size_t i = 0; i < service->pass_count; i++)

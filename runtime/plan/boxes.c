@@ -138,7 +138,8 @@ static void share_box(tile_boxes *t, size_t index, pixel_box box)
             continue;
         value_extent e = extent_at(t, &s->ports[i]);
         bool follows = spec->role != BUFFER_SCRATCH ||
-                       (service->placed && (spec->type != DT_NONE || spec->rank == 0));
+                       (service->placed && (spec->type != DT_NONE || spec->rank == 0)) ||
+                       (t->of->stages[index].gathers && spec->type == DT_NONE && spec->rank == 0);
         if (follows && is_like(e, image))
             t->stages[index].ports[i] = box;
         else if (spec->role == BUFFER_INPUT || port_is_state(t->of, index, i))
@@ -146,19 +147,14 @@ static void share_box(tile_boxes *t, size_t index, pixel_box box)
     }
 }
 
-/* Of a stage that gathers, some passes run at a time, and they are given only what they take. */
+/* Of a stage that settles, some passes run at a time, and they are given only what they take. */
 static void drop_unused_ports(tile_boxes *t, size_t index)
 {
     const stage *s = &t->of->schedule.stages[index];
-    const plugin *service = s->step->service;
     stage_boxes *boxes = &t->stages[index];
-    for (size_t i = 0; i < s->port_count; i++) {
-        bool used = false;
-        for (size_t k = boxes->passes.first; k < boxes->passes.end; k++)
-            used |= s->bound.passes[k].repeat != 0 && pass_uses_buffer(&service->passes[k], i);
-        if (!used)
+    for (size_t i = 0; i < s->port_count; i++)
+        if (!passes_use_port(s, boxes->passes, i))
             boxes->ports[i] = (pixel_box){0};
-    }
 }
 
 /* The service runs on an image of its own, whose margin is then thrown away. */
@@ -170,7 +166,7 @@ static void trace_alone(tile_boxes *t, size_t index, pixel_box box)
         box = grown(box, reach[0], reach[1], extent_at(t, s->ports), KERNEL_ALIGNMENT);
     start_stage(t, index, box);
     share_box(t, index, box);
-    if (t->of->stages[index].gathers)
+    if (stage_settles(&t->of->stages[index]))
         drop_unused_ports(t, index);
 }
 
@@ -331,7 +327,8 @@ jitsvc_status boxes_for_passes(const tiled_schedule *ts, pass_run passes, pixel_
     start_tile(ts, out);
     start_stage(out, passes.stage, tile)->passes = passes;
     const stage *s = &ts->schedule.stages[passes.stage];
-    if (ts->stages[passes.stage].kind == FOOTPRINT_REDUCTION && !box_is_empty(tile))
+    if (ts->stages[passes.stage].first_map_pass == s->step->service->pass_count &&
+        !box_is_empty(tile))
         tile = grown(tile, s->bound.reach[0], s->bound.reach[1], extent_at(out, s->ports), 1);
     share_box(out, passes.stage, tile);
     drop_unused_ports(out, passes.stage);

@@ -33,7 +33,7 @@ bool port_is_state(const tiled_schedule *ts, size_t index, size_t buffer)
     if (!ts->stages[index].gathers)
         return false;
     const buffer_spec *spec = &ts->schedule.stages[index].step->service->buffers[buffer];
-    return spec->role == BUFFER_SCRATCH ? spec->type != DT_NONE
+    return spec->role == BUFFER_SCRATCH ? spec->type != DT_NONE && !spec->of_tile
                                         : spec->role == BUFFER_OUTPUT && !buffer_is_plane(spec);
 }
 
@@ -59,6 +59,14 @@ bool port_takes_gaps(const tiled_schedule *ts, const stage *s, size_t index)
     if (is_service(s))
         return s->step->service->buffers[index].type == DT_NONE;
     return s->kind == STAGE_BUILTIN || (s->kind == STAGE_PIXELS && !s->ports[1].flat);
+}
+
+bool passes_use_port(const stage *s, pass_run passes, size_t index)
+{
+    for (size_t i = passes.first; i < passes.end; i++)
+        if (s->bound.passes[i].repeat != 0 && pass_uses_buffer(&s->step->service->passes[i], index))
+            return true;
+    return false;
 }
 
 static int64_t blocks_for(int64_t threads, int64_t block)
@@ -122,10 +130,11 @@ static const char *obstacle_to_pointers(const tiled_schedule *ts, const stage *s
     return NULL;
 }
 
-static bool repeats_until(const plugin *service)
+static bool repeats_until(const stage *s)
 {
+    const plugin *service = s->step->service;
     for (size_t i = 0; i < service->pass_count; i++)
-        if (service->passes[i].until)
+        if (service->passes[i].until && s->bound.passes[i].repeat != 0)
             return true;
     return false;
 }
@@ -137,7 +146,8 @@ static const char *obstacle_to_reach(const tiled_schedule *ts, const stage *s)
         if (service->passes[i].kind != PASS_KERNEL && s->bound.passes[i].repeat != 0)
             return "it takes a Fourier transform";
     size_t index = (size_t)(s - ts->schedule.stages);
-    if (repeats_until(service) || (service->reading_count > 0 && !ts->stages[index].gathers))
+    if (repeats_until(s) ||
+        (service->reading_count > 0 && (!ts->stages[index].gathers || service->components)))
         return "its kernels decide a length or a number of repeats";
     if (!service->reach[0])
         return "its manifest has no `reach`";
@@ -170,27 +180,51 @@ static bool uses_image_output(const plugin *service, const pass_spec *pass)
     return false;
 }
 
+static bool prepares_tile(const plugin *service, const pass_spec *pass)
+{
+    for (size_t i = 0; i < service->buffer_count; i++)
+        if (service->buffers[i].of_tile && pass_uses_buffer(pass, i))
+            return !pass->gathers;
+    return false;
+}
+
+static void divide_passes(const tiled_schedule *ts, const stage *s, stage_footprint *f)
+{
+    const plugin *service = s->step->service;
+    const pass_spec *passes = service->passes;
+    size_t pass = 0, count = service->pass_count, labels = service->labels_buffer;
+    for (; pass < count && !uses_image_output(service, &passes[pass]); pass++)
+        f->gathers |= passes[pass].gathers && !repeats_until(s);
+    if (!f->gathers)
+        pass = 0;
+    while (pass > 0 && pass < count && prepares_tile(service, &passes[pass - 1]))
+        pass--;
+    f->first_label_pass = f->first_map_pass = pass;
+    if (!service->components || service->reading_count > 0 || repeats_until(s))
+        return;
+    if (service->buffers[labels].role == BUFFER_SCRATCH) {
+        while (pass < count && !pass_uses_buffer(&passes[pass], labels))
+            pass++;
+        f->joins = pass < count;
+        f->first_map_pass = f->joins ? pass + 1 : f->first_map_pass;
+    } else if (same_size(ts->extents[s->ports[0].value], ts->extents[s->ports[labels].value])) {
+        f->joins = true;
+        f->first_map_pass = count;
+    }
+}
+
 static void classify_service(tiled_schedule *ts, size_t index)
 {
     const stage *s = &ts->schedule.stages[index];
     const plugin *service = s->step->service;
     stage_footprint *f = &ts->stages[index];
-    if (service->components && service->reading_count == 0 && !repeats_until(service) &&
-        same_size(ts->extents[s->ports[0].value], ts->extents[s->ports[1].value])) {
-        *f = (stage_footprint){FOOTPRINT_COMPONENTS, .first_map_pass = service->pass_count};
-        return;
-    }
-    size_t pass = 0;
-    for (; pass < service->pass_count && !uses_image_output(service, &service->passes[pass]);
-         pass++)
-        f->gathers |= service->passes[pass].gathers && !repeats_until(service);
-    f->first_map_pass = f->gathers ? pass : 0;
+    divide_passes(ts, s, f);
     for (size_t i = 0; i < s->port_count; i++)
         if (port_is_state(ts, index, i) ||
             (i >= service->input_count && service->buffers[i].varies))
             ts->extents[s->ports[i].value] = (value_extent){1, 1, 1, false};
-    if (f->gathers && pass == service->pass_count) {
-        f->kind = FOOTPRINT_REDUCTION;
+    if (stage_settles(f) && f->first_map_pass == service->pass_count) {
+        f->kind = f->joins ? FOOTPRINT_COMPONENTS : FOOTPRINT_REDUCTION;
         return;
     }
     f->kind = has_reads(service) ? FOOTPRINT_WARP : FOOTPRINT_REACH;
@@ -245,6 +279,7 @@ jitsvc_status tiled_schedule_build(schedule_request request, const array *inputs
 {
     *out = (tiled_schedule){.inputs = inputs};
     schedule *s = &out->schedule;
+    request.tiled = true;
     jitsvc_status status = schedule_for_inputs(request, inputs, s, err);
     if (status != JITSVC_OK)
         return status;

@@ -20,8 +20,10 @@ typedef enum {
 
 typedef struct {
     footprint_kind kind;
-    bool gathers;          /* a reduction does, and so may a step that then goes on to make tiles */
-    size_t first_map_pass; /* the passes before this are run to settle it */
+    /* A reduction gathers and a stage of components joins. So may one that then makes tiles. */
+    bool gathers, joins;
+    /* Its passes first gather, then label each tile, and then make tiles. Any part may be empty. */
+    size_t first_label_pass, first_map_pass;
     const plan_step *step; /* that needs the whole, and why */
     const char *why_whole;
 } stage_footprint;
@@ -55,7 +57,7 @@ layout layout_within(const layout *l, value_extent whole, pixel_box box);
 
 static inline bool stage_settles(const stage_footprint *f)
 {
-    return f->gathers || f->kind == FOOTPRINT_COMPONENTS || f->kind == FOOTPRINT_WHOLE;
+    return f->gathers || f->joins || f->kind == FOOTPRINT_WHOLE;
 }
 
 bool value_is_settled(const tiled_schedule *ts, int value);
@@ -106,6 +108,7 @@ bool port_takes_gaps(const tiled_schedule *ts, const stage *s, size_t index);
 
 /* Whether it is a buffer that a gathering stage keeps from tile to tile. */
 bool port_is_state(const tiled_schedule *ts, size_t stage, size_t index);
+bool passes_use_port(const stage *s, pass_run passes, size_t index);
 /* The blocks of a pass that make a box of an image. It is empty if the grid is
  * not simply a thread for each pixel or sample. */
 pixel_box blocks_over(const stage *s, size_t index, value_extent image, pixel_box box);

@@ -136,7 +136,7 @@ typedef struct {
     const pixel_size *pixel_sizes;
     param_overrides overrides;
     bool unfused;
-    bool unchecked; /* as in bind_request */
+    bool unchecked, tiled; /* as in bind_request */
 } schedule_request;
 
 /* On failure too, the caller releases `out` with schedule_free(). */

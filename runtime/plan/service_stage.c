@@ -23,6 +23,7 @@ static bind_request request_for(const scheduler *s, const plan_step *step,
                           .params = params,
                           .inputs = inputs,
                           .unchecked = s->request->unchecked,
+                          .tiled = s->request->tiled,
                           .full_scale = s->out->full_scale};
 }
 

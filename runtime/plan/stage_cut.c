@@ -11,7 +11,7 @@ static jitsvc_status bind_to_tile(arena *memory, const tile_boxes *boxes, size_t
     bind_request request = cut->request;
     request.params = cut->bound.params;
     request.defaults_known = request.unchecked = true;
-    if (service->placed || boxes->of->stages[index].gathers) {
+    if (service->placed || (service->follows_tile && stage_settles(&boxes->of->stages[index]))) {
         request.tile = own->tile;
         request.part = own->ports[0];
     } else {
@@ -65,6 +65,7 @@ jitsvc_status stage_cut(arena *memory, const tile_boxes *boxes, size_t index, st
             p->part = own->ports[i];
             p->whole = extent_box(ts->extents[p->value]);
         } else if (!is_state && is_service &&
+                   (!stage_settles(&ts->stages[index]) || passes_use_port(out, own->passes, i)) &&
                    (out->step->service->buffers[i].role == BUFFER_SCRATCH ||
                     ts->stages[index].kind == FOOTPRINT_COMPONENTS)) {
             p->layout = out->bound.buffers[i];

@@ -133,7 +133,7 @@ pass_run tiling_next_passes(const tiled_schedule *ts, size_t index, size_t first
 {
     const stage *s = &ts->schedule.stages[index];
     const pass_spec *passes = s->step->service->passes;
-    size_t last = ts->stages[index].first_map_pass;
+    size_t last = ts->stages[index].first_label_pass;
     while (first < last && s->bound.passes[first].repeat == 0)
         first++;
     size_t end = first + (first < last);

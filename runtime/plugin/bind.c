@@ -386,6 +386,7 @@ static jitsvc_status describe_footprint(binder *b)
     const plugin *p = b->service;
     binding *out = b->out;
     out->connectivity = value_or(b, p->components, 0);
+    out->separation = value_or(b, p->separation, 1);
     out->wraps = value_or(b, p->wraps, 0) != 0;
     out->reach[0] = value_or(b, p->reach[0], -1);
     out->reach[1] = value_or(b, p->reach[1], out->reach[0]);
@@ -405,6 +406,7 @@ static void take_tile(binder *b)
 {
     pixel_box tile = b->request->tile, part = b->request->part;
     b->slots[SLOT_LAYERS] = b->request->layers ? (double)b->request->layers : 1;
+    b->slots[SLOT_TILED] = b->request->tiled;
     b->slots[SLOT_TILE_LEFT] = (double)tile.left;
     b->slots[SLOT_TILE_TOP] = (double)tile.top;
     if (!box_is_empty(tile))

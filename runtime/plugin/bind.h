@@ -23,6 +23,7 @@ typedef struct {
     double full_scale; /* as jitsvc::full_scale(); 0 counts as 1 */
     bool unchecked;    /* the parameters are stand-ins, which no [check] applies to */
     int64_t layers;    /* channels that lie one below another in the first input; 0 counts as 1 */
+    bool tiled;        /* the run is in tiles, even if this binding is for the whole */
     /* What is to be made or measured, and what is held of the first input; empty for all of it. */
     pixel_box tile, part;
     pixel_size pixel;       /* of the first input */
@@ -55,9 +56,10 @@ typedef struct {
     bool copies;         /* each sample of the first output is one of the first input's */
     double reach[3];     /* along x, y and z; below 0 where it has none, and NaN while unknown */
     double connectivity; /* its `components` */
-    bool wraps;          /* its input repeats without end */
-    double cell[2];      /* tiles that it gathers from start at multiples of this */
-    double (*reads)[4];  /* one per input: its `reads` for the tile, or NaN */
+    double separation;
+    bool wraps;         /* its input repeats without end */
+    double cell[2];     /* tiles that it gathers from start at multiples of this */
+    double (*reads)[4]; /* one per input: its `reads` for the tile, or NaN */
 } binding;
 
 /* The result lives in `memory`. A wrong shape is JITSVC_ERR_SHAPE, a wrong value JITSVC_ERR_RANGE;

@@ -24,11 +24,11 @@ static const struct {
     unsigned kinds; /* of the plugins that may have it */
     const char *const *keys;
 } section_rules[SECTION_TYPES] = {
-    {ALL_KINDS,
-     KEYS("kind", "description", "help", "version", "source", "entry", "backends", "channels",
-          "width", "height", "split", "exports", "requires", "keeps_geometry", "copies_samples",
-          "clear", "per_channel", "origin", "spacing", "operation", "reach", "uses_position",
-          "cell", "components", "wraps", "each_channel", "include", "define", "repeat")},
+    {ALL_KINDS, KEYS("kind", "description", "help", "version", "source", "entry", "backends",
+                     "channels", "width", "height", "split", "exports", "requires",
+                     "keeps_geometry", "copies_samples", "clear", "per_channel", "origin",
+                     "spacing", "operation", "reach", "uses_position", "cell", "components",
+                     "separation", "wraps", "each_channel", "include", "define", "repeat")},
     {ALL_KINDS, KEYS("type", "default", "help")},
     {SERVICES | AXES, KEYS("type", "default", "min", "max", "help", "unit", "constant", "choices",
                            "format", "arguments", "macro", "variable")},
@@ -37,7 +37,7 @@ static const struct {
                            "filter", "address", "normalized", "labels", "as")},
     {SERVICES, KEYS("type", "shape", "channels", "zero", "help", "axes", "merge", "count", "when",
                     "labels", "quantity", "picture", "as", "from")},
-    {KERNELS, KEYS("type", "shape", "channels", "zero", "help", "merge", "as", "from")},
+    {KERNELS, KEYS("type", "shape", "channels", "zero", "help", "merge", "labels", "as", "from")},
     {SERVICES, KEYS("that", "message")},
     {KERNELS, KEYS("kernel", "args", "block", "grid", "cover", "shared", "repeat", "swap", "when",
                    "backends", "fft", "axes", "help", "gathers", "until")},

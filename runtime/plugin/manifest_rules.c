@@ -105,6 +105,7 @@ jitsvc_status manifest_open_scope(manifest_reader *r)
     add_name(r, "depth", SLOT_DEPTH);
     add_name(r, "nodata", SLOT_NO_DATA);
     add_name(r, "layers", SLOT_LAYERS);
+    add_name(r, "tiled", SLOT_TILED);
     add_name(r, "tile.left", SLOT_TILE_LEFT);
     add_name(r, "tile.top", SLOT_TILE_TOP);
     add_name(r, "tile.w", SLOT_TILE_W);

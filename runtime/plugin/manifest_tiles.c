@@ -20,15 +20,15 @@ static jitsvc_status check_gathered(manifest_reader *r, size_t buffer)
                     entry->value);
 }
 
-static bool reads_any(const expr *const list[3], const bool *marked)
+static bool reads_any(const expr *const *list, size_t count, const bool *marked)
 {
-    for (int i = 0; i < 3; i++)
+    for (size_t i = 0; i < count; i++)
         if (list[i] && expr_reads_any(list[i], marked))
             return true;
     return false;
 }
 
-static bool grids_follow_tile(const manifest_reader *r)
+static void find_what_follows_tile(manifest_reader *r)
 {
     const plugin_rules *rules = r->rules;
     bool *marked = arena_alloc(r->memory, rules->slot_count);
@@ -40,11 +40,12 @@ static bool grids_follow_tile(const manifest_reader *r)
             if (!marked[f->slot] && expr_reads_any(f->value, marked))
                 marked[f->slot] = progress = true;
     }
-    const plugin *p = r->made;
+    plugin *p = r->made;
     for (const pass_spec *pass = p->passes; pass < p->passes + p->pass_count; pass++)
-        if (reads_any(pass->grid, marked) || reads_any(pass->cover, marked))
-            return true;
-    return false;
+        p->follows_tile |= reads_any(pass->grid, 3, marked) || reads_any(pass->cover, 3, marked);
+    for (buffer_spec *spec = p->buffers; spec < p->buffers + p->buffer_count; spec++)
+        spec->of_tile = spec->role == BUFFER_SCRATCH && spec->merge == MERGE_NONE && spec->shape &&
+                        reads_any(spec->shape, spec->rank, marked);
 }
 
 static jitsvc_status define_gathering(manifest_reader *r, bool uses_position)
@@ -73,20 +74,46 @@ static jitsvc_status define_gathering(manifest_reader *r, bool uses_position)
     return status;
 }
 
+static jitsvc_status find_labels_buffer(manifest_reader *r, bool has_components)
+{
+    plugin *p = r->made;
+    p->labels_buffer = p->input_count;
+    jitsvc_status status = JITSVC_OK;
+    for (size_t i = p->input_count + p->output_count; i < p->buffer_count && !status; i++) {
+        const ini_section *section = r->buffer_sections.items[i];
+        bool labels = false;
+        status = manifest_allow_key(
+            r, section, "labels",
+            has_components && p->buffers[i].type == DT_I32 && p->buffers[i].of_tile &&
+                p->labels_buffer == p->input_count,
+            "one i32 scratch, sized by tile.w and tile.h, of a service with `components`");
+        if (status == JITSVC_OK)
+            status = ini_bool(ini_find(section, "labels"), &labels, r->err);
+        if (labels)
+            p->labels_buffer = i;
+    }
+    return status;
+}
+
 static jitsvc_status define_components(manifest_reader *r)
 {
     plugin *p = r->made;
     const ini_entry *entry = ini_find(r->head, "components");
-    if (!entry)
-        return JITSVC_OK;
-    bool suits = p->input_count == 1 && p->output_count <= 2 && !p->reach[0];
-    for (size_t i = 0; i < p->output_count; i++)
-        suits &= p->buffers[p->input_count + i].type == DT_I32;
+    jitsvc_status status = find_labels_buffer(r, entry);
+    if (status == JITSVC_OK)
+        status = manifest_allow_key(r, r->head, "separation", entry, "a service with `components`");
+    if (status != JITSVC_OK || !entry)
+        return status;
+    bool in_scratch = p->labels_buffer != p->input_count, suits = p->input_count == 1 && !p->placed;
+    for (size_t i = 0; i < p->output_count && !in_scratch; i++)
+        suits &= i < 2 && p->buffers[p->input_count + i].type == DT_I32;
     if (!suits)
         return error_at(r->err, JITSVC_ERR_SYNTAX, entry->at,
-                        "a service with `components` needs one input, no `reach`, and i32 outputs: "
+                        "a service with `components` needs one input, `uses_position = false` if "
+                        "it has a `reach`, and either a scratch with `labels` or i32 outputs: "
                         "the labels, and optionally their count");
-    return manifest_expr(r, entry, &p->components);
+    status = manifest_expr(r, ini_find(r->head, "separation"), &p->separation);
+    return status == JITSVC_OK ? manifest_expr(r, entry, &p->components) : status;
 }
 
 jitsvc_status manifest_define_tiles(manifest_reader *r)
@@ -99,10 +126,10 @@ jitsvc_status manifest_define_tiles(manifest_reader *r)
         status = manifest_allow_key(r, r->head, "uses_position", reach, "a service with a `reach`");
     if (status == JITSVC_OK)
         status = ini_bool(ini_find(r->head, "uses_position"), &uses_position, r->err);
+    p->placed = reach && uses_position && p->kind != PLUGIN_PIXEL;
+    find_what_follows_tile(r);
     if (status == JITSVC_OK)
         status = define_components(r);
-    p->placed = reach && uses_position && p->kind != PLUGIN_PIXEL;
-    p->follows_tile = grids_follow_tile(r);
     for (size_t i = 0; i < p->buffer_count && status == JITSVC_OK; i++) {
         const ini_section *section = r->buffer_sections.items[i];
         status = manifest_allow_key(r, section, "reads", p->placed && p->buffers[i].type == DT_NONE,

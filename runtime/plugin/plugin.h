@@ -118,6 +118,7 @@ typedef struct {
     const expr *when;  /* the condition under which the service has this output, or NULL */
     size_t counted_by; /* `count =`: the buffer that holds its length, or 0 */
     bool varies;       /* a kernel decides its first size: it has an element for each object */
+    bool of_tile;      /* scratch with no `merge`, whose shape follows the tile's */
     bool labels;
     bool quantity;    /* its numbers are on a scale of their own, not the input's */
     const char *as;   /* the C++ type that kernels point to, or NULL */
@@ -192,6 +193,8 @@ struct plugin {
     const expr *origin[2], *spacing[4]; /* each NULL where the manifest has none */
     const expr *reach[3], *cell[2];     /* likewise: along x, y and z */
     const expr *components; /* the connectivity of the objects that it numbers, or NULL */
+    size_t labels_buffer;   /* that it numbers them in: its first output, or a scratch */
+    const expr *separation; /* the least distance between their first pixels, or NULL */
     const expr *wraps;      /* the condition under which its input repeats without end, or NULL */
     /* It has a reach, and is given its images as they lie in the whole (jitsvc/placed.cuh). */
     bool placed;

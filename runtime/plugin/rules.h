@@ -16,6 +16,7 @@ enum {
     SLOT_DEPTH,
     SLOT_NO_DATA,
     SLOT_LAYERS,
+    SLOT_TILED,
     SLOT_TILE_LEFT,
     SLOT_TILE_TOP,
     SLOT_TILE_W,

@@ -6,6 +6,7 @@ import pytest
 from harness import from_unit, noise, to_unit
 from scipy import ndimage
 from test_filter_gaps import holes, mean_of_valid
+from test_tiles import check_same, save, write_pipeline
 from workbench import apply_steps, apply_to_tiffs, assert_matches
 
 
@@ -83,6 +84,13 @@ def test_clahe(each):
         "clahe kernel_size=7 clip_limit=0",
     ]
     check(each, scenes(1, np.uint16) | {"rgb": scene(40, 50, 3, np.float32)}, steps)
+
+
+def test_clahe_in_tiles(each):
+    """The last regions mirror pixels of other tiles, and the largest mirrors them many times."""
+    save(each, "a", scene(333, 515, 1, np.uint16), tile=(32, 32))
+    write_pipeline(each, {f"k{k}": [f"clahe kernel_size={k} nbins=64"] for k in (0, 110, 1500)})
+    check_same(each, ["300K"])
 
 
 def test_clahe_leaves_hidden_pixels_out(each):

@@ -11,7 +11,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 from object_references import hard_planes, hard_volumes, measure
 from PIL import Image
-from test_tiles import check_same
+from test_tiles import check_same, write_pipeline
 
 feature = pytest.importorskip("skimage.feature")
 segmentation = pytest.importorskip("skimage.segmentation")
@@ -107,6 +107,7 @@ def test_objects_cross_the_seams_of_tiles(each, shape):
     masks = {"blobs": reference.smooth_noise(shape, 3) > 0, "none": np.zeros(shape, bool)}
     masks["lines"] = (np.indices(shape).sum(0) % 16 == 0) & (rng.random(shape) < 0.995)
     masks["spiral"] = np.broadcast_to(reference.spiral(max(shape))[: shape[-2]], shape)
+    masks["shell"] = np.pad(np.pad(np.zeros(np.subtract(shape, 4), bool), 1, constant_values=1), 1)
     reference.save_tiffs(each, "in", masks)
     reference.save_tiffs(each, ".", {"values": rng.normal(size=shape).astype("f4")})
     text = f"""
@@ -128,6 +129,18 @@ def test_objects_cross_the_seams_of_tiles(each, shape):
         service = filter_objects
         min_area = 5
         axes = {axes}
+        [step inner]
+        service = filter_objects
+        in = @near
+        border = drop
+        axes = {axes}
+        [step filled]
+        service = fill_holes
+        in = @input
+        axes = {axes}
+        [output solid]
+        in = @filled
+        file = out/{{stem}}-filled.tif
         [output labels]
         in = @near
         file = out/{{stem}}.tif
@@ -138,12 +151,26 @@ def test_objects_cross_the_seams_of_tiles(each, shape):
         rows = @cell
         file = out/cells.csv
         [table counts]
-        columns = path, @all.count, @near.count, @large.count
+        columns = path, @all.count, @near.count, @large.count, @inner.count
         file = out/counts.csv
         """
     each.write("p.ini", text)
     assert "tiles" in each.run("p.ini", "in", "--memory", "1M", "--dry-run").stderr
     check_same(each, ["1M", "1500K"])
+
+
+@pytest.mark.parametrize("shape", [(330, 410), (5, 150, 170)], ids=["planes", "volumes"])
+def test_peaks_keep_their_distance_across_seams(each, shape):
+    """Along a level ridge, each peak decides where the next one is."""
+    smooth = reference.smooth_noise(shape, 2)
+    ridges = np.zeros(shape, "f4")
+    ridges[..., 70, 3:], ridges[..., 5:, 100] = 1, 1
+    images = {"ridges": ridges, "terraces": np.rint(4 * smooth / smooth.std()).astype("f4")}
+    reference.save_tiffs(each, "in", images | {"blank": np.ones(shape, "f4")})
+    axes = "zyx"[-len(shape) :]
+    chains = {"a": [f"peaks axes={axes}"], "b": [f"peaks axes={axes} min_distance=7 border=keep"]}
+    write_pipeline(each, chains | {"c": [f"peaks axes={axes} level=0.5"]}, ["@c.count"], "tif")
+    check_same(each, ["2M"])
 
 
 def field(name):

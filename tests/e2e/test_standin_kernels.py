@@ -275,6 +275,10 @@ def kernels_of(*services):
 def test_components(gpu):
     masks = {"blobs": object_references.smooth_noise((19, 70), 1) > 0}
     object_checks.check_masks(gpu, masks, ["label", "fill_holes", "filter_objects"])
+    mask = object_references.smooth_noise((70, 150), 1) > -0.1
+    gpu.save("mask.npy", np.uint8(255) * mask)
+    gpu.run("mask.npy", "-s", "fill_holes", "--memory", "40K", "-o", "filled.npy")
+    assert np.array_equal(gpu.load("filled.npy").squeeze() > 0, binary_fill_holes(mask))
 
 
 def check_distances(gpu, service):

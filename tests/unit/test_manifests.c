@@ -100,6 +100,8 @@ static void mistakes_name_their_line(void **state)
         {KERNEL "[scratch z]\ntype = f24", ":10: type is 'f24'"},
         {KERNEL "[scratch z]\ntype = image", ":9: the image z needs `shape = h, w`"},
         {KERNEL "[scratch z]\ntype = f32\nshape = k", ":11: in 'k': unknown name 'k'"},
+        {PASS "[scratch z]\ntype = i32\nshape = n\nlabels = true",
+         ":16: 'labels' is only for one i32 scratch"},
         {KERNEL "[pass p]\nblock = 1\nargs = x, y", ":9: [pass p] has neither grid nor cover"},
         {KERNEL "[pass p]\nblock = 1\ngrid = 1\nargs = x, yy",
          ":12: args has 'yy', which is no buffer"},

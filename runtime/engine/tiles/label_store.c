@@ -28,10 +28,12 @@ typedef struct {
 typedef struct {
     int64_t first; /* pixel, in raster order of the whole */
     int32_t number;
+    bool marked;
 } piece;
 
 struct label_store {
     value_extent whole;
+    label_rules rules;
     int64_t tile_width, tile_height, across, tile_count;
     stored_tile *tiles;
     FILE *file;
@@ -43,11 +45,13 @@ struct label_store {
     strbuf pieces; /* from piece 1 on */
 };
 
-jitsvc_status label_store_open(value_extent whole, int64_t tile_width, int64_t tile_height,
-                               size_t memory_bytes, label_store **out, jitsvc_error *err)
+jitsvc_status label_store_open(value_extent whole, label_rules rules, int64_t tile_width,
+                               int64_t tile_height, size_t memory_bytes, label_store **out,
+                               jitsvc_error *err)
 {
     label_store *s = *out = mem_alloc(sizeof *s);
     *s = (label_store){whole,
+                       rules,
                        tile_width,
                        tile_height,
                        (whole.width - 1) / tile_width + 1,
@@ -102,15 +106,41 @@ static size_t encode(const label_store *s, pixel_box tile, const int32_t *labels
     return (size_t)((char *)(runs + count) - record);
 }
 
-/* The caller holds the lock. */
-static jitsvc_status add_pieces(label_store *s, pixel_box tile, const char *record,
-                                jitsvc_error *err)
+static int by_size(const void *a, const void *b)
+{
+    return (*(const int32_t *)a > *(const int32_t *)b) -
+           (*(const int32_t *)a < *(const int32_t *)b);
+}
+
+/* Makes the labels of the runs consecutive, and keeps their signs. One that is out of order becomes
+ * 0, which add_pieces() refuses. */
+static jitsvc_status close_gaps(label_run *runs, size_t count, jitsvc_error *err)
+{
+    int32_t *seen = malloc((count + 1) * sizeof *seen);
+    if (!seen)
+        return error_memory(err, "a tile of labels");
+    size_t seen_count = 0;
+    for (label_run *r = runs; r < runs + count; r++) {
+        int32_t label = (int32_t)llabs(r->label);
+        if (seen_count == 0 || label > seen[seen_count - 1])
+            seen[seen_count++] = label;
+        const int32_t *found = bsearch(&label, seen, seen_count, sizeof *seen, by_size);
+        r->label = !found ? 0 : (int32_t)(found - seen + 1) * (r->label < 0 ? -1 : 1);
+    }
+    free(seen);
+    return JITSVC_OK;
+}
+
+/* Takes the marks off the runs. The caller holds the lock. */
+static jitsvc_status add_pieces(label_store *s, pixel_box tile, char *record, jitsvc_error *err)
 {
     const uint32_t *index = (const uint32_t *)record;
-    const label_run *runs = (const label_run *)(record + index_bytes(s, tile));
+    label_run *runs = (label_run *)(record + index_bytes(s, tile));
     int32_t seen = 0;
     for (int64_t row = 0; row < tile.height * s->whole.layers; row++)
-        for (const label_run *r = runs + index[row]; r < runs + index[row + 1]; r++) {
+        for (label_run *r = runs + index[row]; r < runs + index[row + 1]; r++) {
+            bool marked = !s->rules.is_output && r->label < 0;
+            r->label = marked ? -r->label : r->label;
             if (r->label > 0 && r->label <= seen)
                 continue;
             if (r->label != ++seen)
@@ -127,7 +157,7 @@ static jitsvc_status add_pieces(label_store *s, pixel_box tile, const char *reco
             if (!strbuf_reserve(&s->pieces, sizeof(piece)))
                 return error_memory(err, "a list of objects");
             int64_t y = row / tile.height * s->whole.height + tile.top + row % tile.height;
-            piece added = {y * s->whole.width + tile.left + r->left, (int32_t)count};
+            piece added = {y * s->whole.width + tile.left + r->left, (int32_t)count, marked};
             strbuf_add(&s->pieces, &added, sizeof added);
         }
     return JITSVC_OK;
@@ -146,10 +176,15 @@ jitsvc_status label_store_add(label_store *s, pixel_box tile, const int32_t *lab
     if (!record)
         return error_memory(err, "a tile of labels");
     size_t bytes = encode(s, tile, labels, record);
+    size_t head = index_bytes(s, tile);
+    jitsvc_status status = s->rules.is_output ? JITSVC_OK
+                                              : close_gaps((label_run *)(record + head),
+                                                           (bytes - head) / sizeof(label_run), err);
     pthread_mutex_lock(&s->lock);
     *stored = (stored_tile){tile, s->file_bytes, (int32_t)(s->pieces.size / sizeof(piece))};
     s->file_bytes += bytes;
-    jitsvc_status status = add_pieces(s, tile, record, err);
+    if (status == JITSVC_OK)
+        status = add_pieces(s, tile, record, err);
     pthread_mutex_unlock(&s->lock);
     if (status == JITSVC_OK)
         status = fd_write_at(fileno(s->file), FILE_NAME, record, bytes, stored->offset_bytes, err);
@@ -220,8 +255,8 @@ static void unite(const label_store *s, int32_t *parents, int32_t a, int32_t b)
         parents[a] = b;
 }
 
-static jitsvc_status join_within(const label_store *s, pixel_box box, int connectivity,
-                                 int32_t *parents, jitsvc_error *err)
+static jitsvc_status join_within(const label_store *s, pixel_box box, int32_t *parents,
+                                 jitsvc_error *err)
 {
     box = box_shared(box, extent_box(s->whole));
     int32_t *numbers;
@@ -231,8 +266,8 @@ static jitsvc_status join_within(const label_store *s, pixel_box box, int connec
         for (int earlier = 0; numbers[i] != 0 && earlier < 13; earlier++) {
             int dx = earlier % 3 - 1, dy = earlier / 3 % 3 - 1, dz = earlier / 9 - 1;
             int64_t x = i % box.width + dx, y = i % area / box.width + dy, z = i / area + dz;
-            if (abs(dx) + abs(dy) + abs(dz) > connectivity || x < 0 || x >= box.width || y < 0 ||
-                y >= box.height || z < 0)
+            if (abs(dx) + abs(dy) + abs(dz) > s->rules.connectivity || x < 0 || x >= box.width ||
+                y < 0 || y >= box.height || z < 0)
                 continue;
             int32_t other = numbers[z * area + y * box.width + x];
             if (other != 0 && other != numbers[i])
@@ -248,7 +283,60 @@ static int by_first_pixel(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-jitsvc_status label_store_join(label_store *s, int connectivity, int32_t *count, jitsvc_error *err)
+static bool are_near(const label_store *s, int64_t a, int64_t b)
+{
+    const int64_t w = s->whole.width, h = s->whole.height, limit = s->rules.separation;
+    return llabs(a % w - b % w) < limit && llabs(a / w % h - b / w % h) < limit &&
+           llabs(a / w / h - b / w / h) < limit;
+}
+
+/* One of the `kept`, which are in order, that starts too near to a later pixel; or NULL. */
+static const piece *find_rival(const label_store *s, const piece *kept, size_t count, int64_t pixel)
+{
+    const int64_t w = s->whole.width, h = s->whole.height, reach = s->rules.separation - 1;
+    const int64_t x = pixel % w, y = pixel / w % h, z = pixel / w / h;
+    for (int64_t k = z; k >= 0 && k >= z - reach; k--)
+        for (int64_t j = k == z ? y : (int64_t)smaller(y + reach, h - 1); j >= 0 && j >= y - reach;
+             j--) {
+            const int64_t last = (k * h + j) * w + (int64_t)smaller(x + reach, w - 1);
+            for (size_t low = 0; low < count;) { /* drops those that lie after it */
+                const size_t middle = low + (count - low) / 2;
+                if (kept[middle].first > last)
+                    count = middle;
+                else
+                    low = middle + 1;
+            }
+            if (count == 0)
+                return NULL;
+            if (are_near(s, kept[count - 1].first, pixel))
+                return &kept[count - 1];
+        }
+    return NULL;
+}
+
+/* Replaces each piece's parent with its object's number. The pieces are sorted, so a parent comes
+ * before its children. Those that start a kept object move to the front. */
+static int32_t number_objects(const label_store *s, piece *pieces, size_t piece_count,
+                              int32_t *parents)
+{
+    int32_t count = 0;
+    const piece *rival = NULL; /* the last one tends to be the next one's too */
+    for (size_t i = 0; i < piece_count; i++) {
+        const piece p = pieces[i];
+        if (parents[p.number] != p.number) {
+            parents[p.number] = parents[parents[p.number]];
+            continue;
+        }
+        if (s->rules.separation > 1 && !(rival && are_near(s, rival->first, p.first)))
+            rival = find_rival(s, pieces, (size_t)count, p.first);
+        if (!rival)
+            pieces[count++] = p;
+        parents[p.number] = rival ? 0 : p.marked ? -count : count;
+    }
+    return count;
+}
+
+jitsvc_status label_store_join(label_store *s, int32_t *count, jitsvc_error *err)
 {
     piece *pieces = (piece *)s->pieces.data;
     size_t piece_count = s->pieces.size / sizeof *pieces;
@@ -258,22 +346,21 @@ jitsvc_status label_store_join(label_store *s, int connectivity, int32_t *count,
     for (size_t i = 0; i <= piece_count; i++)
         parents[i] = (int32_t)i;
     jitsvc_status status = JITSVC_OK;
-    for (int64_t i = 0; i < s->tile_count && status == JITSVC_OK; i++) {
+    for (int64_t i = 0; i < s->tile_count && s->rules.connectivity > 0 && status == JITSVC_OK;
+         i++) {
         pixel_box b = s->tiles[i].box;
         if (b.left > 0)
-            status = join_within(s, (pixel_box){b.left - 1, b.top - 1, 2, b.height + 1},
-                                 connectivity, parents, err);
+            status =
+                join_within(s, (pixel_box){b.left - 1, b.top - 1, 2, b.height + 1}, parents, err);
         if (b.top > 0 && status == JITSVC_OK)
-            status = join_within(s, (pixel_box){b.left, b.top - 1, b.width, 2}, connectivity,
-                                 parents, err);
+            status = join_within(s, (pixel_box){b.left, b.top - 1, b.width, 2}, parents, err);
     }
-    /* In this order a parent comes before its children, so it already holds its object's number. */
+    for (size_t i = 0; i < piece_count; i++)
+        if (pieces[i].marked)
+            pieces[root_of(parents, pieces[i].number) - 1].marked = true;
     if (piece_count > 0)
         qsort(pieces, piece_count, sizeof *pieces, by_first_pixel);
-    *count = 0;
-    for (const piece *p = pieces; piece_count-- > 0; p++)
-        parents[p->number] =
-            parents[p->number] == p->number ? ++*count : parents[parents[p->number]];
+    *count = number_objects(s, pieces, piece_count, parents);
     s->objects = parents;
     strbuf_free(&s->pieces);
     return status;

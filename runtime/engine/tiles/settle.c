@@ -289,7 +289,7 @@ static jitsvc_status settle_reduction(const settler *s, const tiled_schedule *ts
     }
     for (size_t i = service->input_count + service->output_count; i < whole->port_count; i++) {
         bool mapped = false;
-        for (size_t k = ts->stages[index].first_map_pass; k < service->pass_count; k++)
+        for (size_t k = ts->stages[index].first_label_pass; k < service->pass_count; k++)
             mapped |= pass_uses_buffer(&service->passes[k], i);
         if (!mapped)
             drop_value(s->phase, whole->ports[i].value);
@@ -301,28 +301,31 @@ typedef struct {
     const settler *settler;
     pass_run passes;
     label_store *store;
+    const char *step_name;
 } labelling;
 
 static jitsvc_status label_tile(void *user, crew_member *m, pixel_box box, jitsvc_error *err)
 {
     const labelling *job = user;
     tile_work w;
-    array labels = {0};
+    array made = {0}, labels = {0};
     jitsvc_status status =
         tile_work_begin(&m->tiles, job->settler->phase->node, job->settler->at, true, &w, err);
     if (status == JITSVC_OK)
         status = boxes_for_passes(w.tiled, job->passes, box, &w.boxes, err);
     if (status == JITSVC_OK)
         status = pull_tile(&m->pull, job->settler->at, &w, err);
-    if (status == JITSVC_OK) {
-        const array *made = &w.held[w.tiled->schedule.stages[job->passes.stage].ports[1].value];
-        status = new_host_array(&made->layout, &labels, err);
-        if (status == JITSVC_OK)
-            status = fetch_all(m->worker.lane, made, labels.data, err);
-    }
-    tile_work_end(&w);
     if (status == JITSVC_OK)
-        status = label_store_add(job->store, box, labels.data, err);
+        status = tile_work_labels(&w, job->passes.stage, &made, err);
+    if (status == JITSVC_OK)
+        status = new_host_array(&made.layout, &labels, err);
+    if (status == JITSVC_OK)
+        status = fetch_all(m->worker.lane, &made, labels.data, err);
+    array_release(&made);
+    tile_work_end(&w);
+    if (status == JITSVC_OK &&
+        (status = label_store_add(job->store, box, labels.data, err)) != JITSVC_OK)
+        error_prefix(err, "%s", job->step_name);
     free(labels.data);
     return status;
 }
@@ -331,24 +334,29 @@ static jitsvc_status settle_components(const settler *s, const tiled_schedule *t
 {
     const stage *whole = &ts->schedule.stages[index];
     const plugin *service = whole->step->service;
-    tile_target target = {NULL, s->phase->node, NO_VALUE, {index, 0, service->pass_count, -1}};
+    const stage_footprint *f = &ts->stages[index];
+    const label_rules rules = {(int)whole->bound.connectivity, (int64_t)whole->bound.separation,
+                               .is_output = service->labels_buffer == service->input_count};
+    tile_target target = {
+        NULL, s->phase->node, NO_VALUE, {index, f->first_label_pass, f->first_map_pass, -1}};
     tile_wishes wishes = {.unit = {32, 32}};
-    label_store **store = &s->phase->labels[whole->ports[1].value];
+    label_store **store = &s->phase->labels[whole->ports[service->labels_buffer].value];
     label_store_close(*store);
     *store = NULL;
     tile_choice tile;
     int32_t count = 0;
     jitsvc_status status = crew_choose(s->crew, &target, wishes, &tile, s->err);
     if (status == JITSVC_OK)
-        status = label_store_open(ts->extents[whole->ports[1].value], tile.width, tile.height,
-                                  s->crew->memory_bytes / 2, store, s->err);
+        status = label_store_open(ts->extents[whole->ports[0].value], rules, tile.width,
+                                  tile.height, s->crew->memory_bytes / 2, store, s->err);
     if (status == JITSVC_OK)
         status = crew_sweep(s->crew, &target, wishes, NULL, label_tile,
-                            &(labelling){s, target.passes, *store}, s->err);
+                            &(labelling){s, target.passes, *store, whole->step->name}, s->err);
     if (status == JITSVC_OK)
-        status = label_store_join(*store, (int)whole->bound.connectivity, &count, s->err);
-    if (status != JITSVC_OK || service->output_count < 2)
+        status = label_store_join(*store, &count, s->err);
+    if (status != JITSVC_OK || !rules.is_output || service->output_count < 2)
         return status;
+    drop_value(s->phase, whole->ports[2].value);
     array *counted = &s->phase->values[whole->ports[2].value];
     status = new_host_array(&whole->ports[2].layout, counted, s->err);
     if (status == JITSVC_OK && layout_count(&counted->layout) > 0)
@@ -391,14 +399,16 @@ static jitsvc_status settle_phase(crew *c, void *user, jitsvc_error *err)
             return status;
         }
         size_t index = (size_t)phase->next_stage;
-        if (phase->next_stage != NO_STAGE && ts->stages[index].kind == FOOTPRINT_WHOLE)
+        stage_footprint f =
+            phase->next_stage != NO_STAGE ? ts->stages[index] : (stage_footprint){0};
+        if (f.kind == FOOTPRINT_WHOLE)
             status = settle_whole(s, ts, index);
-        else if (phase->next_stage != NO_STAGE && ts->stages[index].kind == FOOTPRINT_COMPONENTS)
-            status = settle_components(s, ts, index);
-        else if (phase->next_stage != NO_STAGE && ts->stages[index].gathers)
+        else if (f.gathers)
             status = settle_reduction(s, ts, index);
         if (status == JITSVC_OK) /* with what that has read */
             status = current_schedule(s, &ts);
+        if (status == JITSVC_OK && f.joins)
+            status = settle_components(s, ts, index);
         if (status == JITSVC_OK)
             status = settle_feeds(s, ts, phase->next_stage);
         if (status != JITSVC_OK)

@@ -126,6 +126,48 @@ jitsvc_status tile_work_take(tile_work *w, int value, const layout *whole, pixel
     return tile_upload(w->on->lane, settled_value(w, value)->data, e, whole, box, out, err);
 }
 
+static jitsvc_status check_labels_scratch(const tile_work *w, size_t index, const layout *scratch,
+                                          jitsvc_error *err)
+{
+    const stage *s = &w->tiled->schedule.stages[index];
+    pixel_box box = w->boxes.stages[index].tile;
+    int64_t pixels = box.width * box.height * w->tiled->extents[s->ports[0].value].layers;
+    if (layout_count(scratch) == (size_t)pixels)
+        return JITSVC_OK;
+    return error_set(
+        err, JITSVC_ERR_SHAPE,
+        "%s: the scratch with `labels` is the %s, expected one for each of the tile's %lld pixels",
+        s->step->name, layout_describe(scratch).text, (long long)pixels);
+}
+
+jitsvc_status tile_work_labels(tile_work *w, size_t index, array *out, jitsvc_error *err)
+{
+    const stage *s = &w->tiled->schedule.stages[index];
+    const plugin *service = s->step->service;
+    const port *p = &s->ports[service->labels_buffer];
+    if (service->labels_buffer == service->input_count)
+        return tile_work_take(w, p->value, &p->layout, w->boxes.stages[index].tile, false, out,
+                              err);
+    *out = array_hold(&w->held[p->value]);
+    return check_labels_scratch(w, index, &out->layout, err);
+}
+
+/* Fills the scratch that a stage labelled its tiles in with the labels as they were joined. */
+static jitsvc_status take_joined_labels(const tile_work *w, size_t index, const port *p, array *out,
+                                        jitsvc_error *err)
+{
+    value_extent all = {1, 1, 1, false};
+    int32_t *labels = NULL;
+    jitsvc_status status = check_labels_scratch(w, index, &p->layout, err);
+    if (status == JITSVC_OK)
+        status = label_store_read(w->settled->labels[p->value], w->boxes.stages[index].tile,
+                                  &labels, err);
+    if (status == JITSVC_OK)
+        status = tile_upload(w->on->lane, labels, all, &p->layout, extent_box(all), out, err);
+    free(labels);
+    return status;
+}
+
 static const graph_node *node_of(const tile_work *w)
 {
     return &w->on->tiling.shapes->plan->graph->nodes[w->node];
@@ -189,12 +231,17 @@ static jitsvc_status place_ports(tile_work *w, size_t index, stage *cut, array *
     const stage *whole = &w->tiled->schedule.stages[index];
     const pixel_box *boxes = w->boxes.stages[index].ports;
     slot *slots = strbuf_zeroed(&l->slots, cut->port_count * sizeof *slots);
+    const stage_footprint *f = &w->tiled->stages[index];
+    bool joined = f->joins && w->boxes.stages[index].passes.first == f->first_map_pass;
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 0; i < cut->port_count && status == JITSVC_OK; i++) {
         port *p = &cut->ports[i];
         if (p->value == NO_VALUE)
             continue;
-        if (p->writes && p->layout.type != DT_NONE) {
+        if (p->writes && joined && i == whole->step->service->labels_buffer) {
+            status = take_joined_labels(w, index, p, &given[i], err);
+            p->writes = false;
+        } else if (p->writes && p->layout.type != DT_NONE) {
             status = lane_new_array(l, &p->layout, &given[i], err);
             watch_clips(w, p, &slots[i]);
         } else if (!p->writes && !box_is_empty(boxes[i])) {
@@ -257,8 +304,9 @@ static jitsvc_status run_stage(tile_work *w, size_t index, jitsvc_error *err)
         bool is_state = port_is_state(w->tiled, index, i);
         if (all->values[value].last_used_in == (int)index && !is_state)
             tile_work_give(w, value, &(array){0}, (pixel_box){0});
-        bool is_wanted = all->values[value].last_used_in != (int)index ||
-                         w->tiled->stages[index].kind == FOOTPRINT_COMPONENTS;
+        bool is_wanted =
+            all->values[value].last_used_in != (int)index ||
+            (w->tiled->stages[index].joins && i == whole->step->service->labels_buffer);
         bool kept = is_state || (cut->ports[i].writes && is_wanted);
         if (kept && given[i].data)
             tile_work_give(w, value, &given[i], w->boxes.stages[index].ports[i]);

@@ -61,6 +61,8 @@ jitsvc_status tile_work_run(tile_work *w, jitsvc_error *err);
 /* A box of a value, for array_release(). `whole` describes all of that value. */
 jitsvc_status tile_work_take(tile_work *w, int value, const layout *whole, pixel_box box,
                              bool with_gaps, array *out, jitsvc_error *err);
+/* Likewise the tile's own labels, once a stage's passes have numbered its objects. */
+jitsvc_status tile_work_labels(tile_work *w, size_t index, array *out, jitsvc_error *err);
 void tile_work_end(tile_work *w);
 
 /* For a stage that is computed in pieces. tile_work_begin_piece() starts one piece, as
