@@ -5,8 +5,8 @@
 #include "infer/usage.h"
 
 /* A manifest's `channels`: "rgba" if the function makes alpha, "rgb" if it may turn grey into
- * colour, and otherwise "same". `reach` is from reach_of(), and `params` are the function's own,
- * without those that the runtime fills. */
-const char *channels_needed(const outlined_source *source, token_run params, run_list reach);
+ * colour, and otherwise "same". If its alpha cannot be followed, `*doubt` is where; else NULL. */
+const char *channels_needed(const outlined_source *source, const statement *function,
+                            const token **doubt);
 
 #endif

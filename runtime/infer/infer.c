@@ -89,11 +89,6 @@ static place place_of(const inferrer *in, const token *t)
     return (place){in->source.text.origins[t - in->source.text.tokens].file->path, t->line};
 }
 
-static bool run_has(token_run run, const char *word)
-{
-    return runs_find((run_list){&run, 1}, word);
-}
-
 /* How many of its parameters the runtime fills: 1 for a pixel service, 3 for a sample service. */
 static size_t given_count(const inferrer *in, const statement *s)
 {
@@ -232,8 +227,7 @@ static jitsvc_status instantiate(inferrer *in, const statement *s, const char *a
                     full_name(in, s), full_name(in, s), run_text(in->memory, s->template_params));
 }
 
-static jitsvc_status write_channels(inferrer *in, const statement *s, token_run own_params,
-                                    token_run body, jitsvc_error *err)
+static jitsvc_status write_channels(inferrer *in, const statement *s, jitsvc_error *err)
 {
     static const char *const counts[] = {"c", "1", "3", "4", NULL};
     static const char *const rules[] = {"same", "grey", "rgb", "rgba"};
@@ -242,9 +236,18 @@ static jitsvc_status write_channels(inferrer *in, const statement *s, token_run 
     if (chosen < 0)
         return error_at(err, JITSVC_ERR_PLUGIN, place_of(in, s->name),
                         "out_channels is %s, expected 1, 3, 4, or c for the input's", given);
-    strbuf_printf(&in->text, "channels = %s\n",
-                  given ? rules[chosen]
-                        : channels_needed(&in->source, own_params, reach_of(&in->source, body)));
+    const token *doubt = NULL;
+    const char *rule = given ? rules[chosen] : channels_needed(&in->source, s, &doubt);
+    if (doubt && !in->request->is_draft)
+        return error_at(err, JITSVC_ERR_PLUGIN, place_of(in, doubt),
+                        "cannot tell whether %s makes alpha; add out_channels=4 to keep the w that "
+                        "it returns, or out_channels=%s if only an input with alpha needs it",
+                        full_name(in, s), strcmp(rule, "rgb") == 0 ? "3" : "c");
+    if (doubt) {
+        strbuf_puts(&in->text, "; Check: if the function makes alpha, this must be rgba.\n");
+        in->doubts++;
+    }
+    strbuf_printf(&in->text, "channels = %s\n", rule);
     return JITSVC_OK;
 }
 
@@ -255,8 +258,7 @@ static jitsvc_status write_function(inferrer *in, const statement *s, const inst
     const token_run *params = split_at_commas(in->memory, made->params, &count);
     strbuf_printf(&in->text, "entry = %s\n", made->entry);
     size_t given = given_count(in, s);
-    token_run own_params = {params[given - 1].end, made->params.end};
-    jitsvc_status status = write_channels(in, s, own_params, made->body, err);
+    jitsvc_status status = write_channels(in, s, err);
     if (status != JITSVC_OK)
         return status;
     for (size_t i = given; i < count; i++) {

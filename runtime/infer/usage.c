@@ -307,6 +307,11 @@ const token *runs_find(run_list runs, const char *pattern)
     return NULL;
 }
 
+bool run_has(token_run run, const char *pattern)
+{
+    return runs_find((run_list){&run, 1}, pattern);
+}
+
 bool runs_mention(run_list runs, const token *name)
 {
     for (size_t i = 0; name && i < runs.count; i++)

@@ -27,6 +27,7 @@ bool indexed_like(const pointer_use *a, const pointer_use *b);
 run_list reach_of(const outlined_source *source, token_run body);
 /* The first place where the space-separated tokens of `pattern` occur in order, or NULL. */
 const token *runs_find(run_list runs, const char *pattern);
+bool run_has(token_run run, const char *pattern);
 bool runs_mention(run_list runs, const token *name);
 /* Whether `name` is a factor of a product, and not beside `unless`, which may be NULL. */
 bool runs_multiply(run_list runs, const token *name, const token *unless);

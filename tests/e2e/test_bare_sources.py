@@ -233,34 +233,109 @@ def test_a_struct_that_parameters_cannot_fill_is_refused(cli, struct):
     assert "'S s'" in cli("info", "./k.cu", status=2).stderr
 
 
+PAINTS = """
+    __constant__ float4 palette[2] = {{0, 0, 1, 1}, {1, 0, 0, 0}};
+    __device__ float4 heat(float v) { return make_float4(v, v * v, 0, 1); }
+    __device__ float4 with_alpha(float4 c, float a) { return {c.x, c.y, c.z, a}; }
+    __device__ float curve(float v) { float s = v * v; return s; }
+    __device__ float draw(unsigned &seed) { return (seed *= 69069) / 4e9f; }
+    __device__ void hide(float4 &c) { c.w = 0; }
+    __device__ void halve(float &v) { v /= 2; }
+    __device__ float4 operator*(float4 c, float k) { return {c.x * k, c.y * k, c.z * k, c.w * k}; }
+"""
+SUM = """float4 s = {0, 0, 0, 0};
+    for (int i = 0; i < 3; i++) {
+        float4 q = src.at(x + i, y);
+        s.x += q.x; s.y += q.y; s.z += q.z; s.w += q.w;
+    }"""
+# None stands for a refusal.
 CHANNELS = [
     ("same", "return p;"),
     ("same", "p.x += k; return p;"),
     ("same", "p.x *= k, p.y *= k, p.z *= k; return p;"),
+    ("same", "if (k) { p.x = 1 - p.x; p.y = 1 - p.y; p.z = 1 - p.z; } return p;"),
     ("same", "p.x = p.y = p.z = 0.3f * p.x + 0.7f * p.y; return p;"),
     ("same", "return make_float4(powf(p.z, k), powf(p.y, k), powf(p.x, k), p.w);"),
-    ("same", "float2 u; u.y = k; float4 sum = {0, 0, 0, 0}; sum.w += p.w; return sum;"),
+    ("same", "return make_float4(curve(p.x), curve(p.y), curve(p.z), 1.0f);"),
+    ("same", "auto f = [=](float v) { return v * k; }; return {f(p.x), f(p.y), f(p.z), p.w};"),
     ("same", "if (p.y == k || p.z <= k) p.w = 1; return p;"),
+    ("same", "float a = p.w, v = p.y; return make_float4(v, v, v, a);"),
+    ("same", "float4 c = {}; c.x = c.y = c.z = k; c.w = 1; return c;"),
+    ("same", "return with_alpha(p, p.w);"),
+    ("same", "return make_float4(k, k, k, src.at(x, y).w);"),
+    ("same", SUM + "return make_float4(s.x / 3, s.y / 3, s.z / 3, s.w / 3);"),
+    ("same", SUM + "return make_float4(s.x / 3, s.y / 3, s.z / 3, p.w);"),
     ("rgb", "p.z -= k; return p;"),
     ("rgb", "p.x *= 1.1f; p.y *= 1.0f; p.z *= 0.9f; return p;"),
+    ("rgb", "if (k) p.x = 1; p.y = 1; p.z = 1; return p;"),
+    ("rgb", "if (k < 1) p.x = 1; else if (k < 2) p.y = 1; else p.z = 1; return p;"),
+    ("rgb", "p.x *= p.x; p.y *= p.x; p.z *= p.x; return p;"),
+    ("rgb", "p.x = 1; return make_float4(p.z, p.y, p.x, p.w);"),
+    ("rgb", "p.y++; return p;"),
+    ("rgb", "halve(p.y); return p;"),
+    ("rgb", "unsigned s = k; return make_float4(draw(s), draw(s), draw(s), 1);"),
     ("rgb", "return p.x > k ? make_float4(1, 0, 0, 1) : p;"),
     ("rgb", "float4 c = {p.x, 1 - p.x, 0, p.w}; return c;"),
     ("rgb", "float2 u = {k, p.x}; return {u.x, u.y, u.x, 1};"),
-    ("rgb", "return palette[p.x > k];"),
+    ("rgb", "float4 c = palette[p.x > k]; return {c.x, c.y, c.z, p.w};"),
     ("rgb", "return heat(p.x);"),
     ("rgba", "p.w = p.y > k ? 0 : 1; return p;"),
+    ("rgba", "p.w *= k; return p;"),
+    ("rgba", "p.w = 1 - p.w; return p;"),
     ("rgba", "return make_float4(p.x, p.y, p.z, p.x < k);"),
+    ("rgba", "return make_float4(p.x, p.y, p.z, k);"),
+    ("rgba", "return make_float4(p.x, p.y, p.z, p.w * k);"),
+    ("rgba", "float a = p.y > k; return make_float4(p.x, p.y, p.z, a);"),
+    ("rgba", "float a = p.w; if (p.y > k) a = 0; return make_float4(p.x, p.y, p.z, a);"),
+    ("rgba", "float a = p.w; halve(a); return make_float4(p.x, p.y, p.z, a);"),
+    ("rgba", "return make_float4(p.x, p.x, p.x, p.x);"),
+    ("rgba", "return p.x > k ? p : make_float4(0, 0, 0, 0);"),
+    ("rgba", "if (p.x > k) return {}; return p;"),
+    ("rgba", "return with_alpha(p, k);"),
+    ("rgba", "return p.x > k ? p : tint;"),
+    ("rgba", SUM + "return make_float4(1, 1, 1, s.w / 9);"),
+    (None, "return palette[p.x > k];"),
+    (None, "hide(p); return p;"),
+    (None, "halve(p.w); return p;"),
+    (None, "auto &[r, g, b, a] = p; a = k; return p;"),
+    (None, "(&p.x)[3] = k; return p;"),
+    (None, "float4 *c = &p; c->w = k; return p;"),
+    (None, "float4 c(p.x, p.y, p.z, k); return c;"),
+    (None, "return {p.x, p.y, p.z};"),
+    (None, "return p * k;"),
+    (None, "return make_float4(p.x * k, p.y * k, p.z * k, p.w * k);"),
+    (None, "auto f = [](float4 c) { return c; }; return f(tint);"),
+    (None, "for (float4 c : palette) p = c; return p;"),
 ]
 
 
 @pytest.mark.parametrize(("channels", "body"), CHANNELS)
 def test_a_result_has_the_channels_that_its_function_makes(cli, channels, body):
-    source = f"""
-        __constant__ float4 palette[2] = {{{{0, 0, 1, 1}}, {{1, 0, 0, 1}}}};
-        __device__ float4 heat(float v) {{ return make_float4(v, v * v, 0, 1); }}
-        __device__ float4 paint(float4 p, float k = 0.5f) {{ {body} }}
-    """
-    assert f"channels = {channels}\n" in cli("info", cli.write("paint.cu", source)).stdout
+    given, start = "float4 p", ""
+    if "src" in body:
+        given, start = "const auto &src, int x, int y", "float4 p = src.at(x, y);"
+    head = f"__device__ float4 paint({given}, float k, float4 tint)"
+    cli.write("paint.cu", f"{PAINTS}{head} {{ {start} {body} }}")
+    if channels:
+        assert f"channels = {channels}\n" in cli("info", "./paint.cu").stdout
+    else:
+        message = cli("info", "./paint.cu", status=2).stderr
+        assert message.startswith("paint.cu:9: ") and "out_channels=4" in message, message
+
+
+def test_a_function_makes_alpha_in_a_variable(cli):
+    body = "float a = p.y > 0.5f; return make_float4(p.x, p.y, p.z, a);"
+    cli.write("key.cu", f"__device__ float4 key(float4 p) {{ {body} }}")
+    image = noise(5, 7)
+    want = np.dstack([image, np.uint8(255) * (image[..., 1] > 127)])
+    assert_close(cli.apply(image, "./key.cu"), want, 0)
+
+
+def test_a_draft_marks_an_alpha_that_cannot_be_followed(cli):
+    cli.write("paint.cu", PAINTS + "__device__ float4 paint(float4 p) { return p * 2; }")
+    cli("new", "paint", "--from", "paint.cu", "-p", "p")
+    assert "; Check: if the function makes alpha" in (cli.dir / "p/paint.ini").read_text()
+    assert "channels = rgba" in cli("info", "./paint.cu:out_channels=4").stdout
 
 
 def test_a_function_colours_a_grey_image(each):
