@@ -1,4 +1,4 @@
-/* Lays a call's arguments out as the words that jitsvc/glue.cuh and jitsvc/image.cuh read. */
+/* Lays a call's arguments out as the words that jitsvc/arguments.cuh and jitsvc/image.cuh read. */
 #include "base/bytes.h"
 #include "engine/internal.h"
 

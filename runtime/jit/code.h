@@ -37,7 +37,7 @@ typedef struct {
     name_set variables; /* that the host may read */
     _Atomic bool unconst_known;
     uint64_t unconst_inputs; /* the engine's copy of that variable of the module */
-    uint32_t *declared;      /* likewise, or NULL: what jitsvc/glue.cuh says of each word */
+    uint32_t *declared;      /* likewise, or NULL: what jitsvc/signature.cuh says of each word */
 } code_item;
 
 /* The items of one plan. Start it zeroed but for `sources.plugins`. */
