@@ -47,6 +47,7 @@ static void mutated_text_is_accepted_or_refused_cleanly(void **state)
         {"tests/fuzz/seeds/pipeline/graph.txt", exercise_pipeline},
         {"tests/fuzz/seeds/expression/mixed.txt", exercise_expression},
         {"tests/fuzz/seeds/source/application.txt", exercise_source},
+        {"tests/fuzz/seeds/source/pixel.txt", exercise_source},
         {"tests/fuzz/seeds/cube/swap.cube", exercise_cube},
         {"tests/fuzz/seeds/numbers/kernel.txt", exercise_numbers},
     };
