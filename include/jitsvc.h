@@ -496,7 +496,9 @@ JITSVC_API void jitsvc_file_info_free(jitsvc_file_info *info);
  * device memory the device decodes what it can, several files to a launch. It is complete on
  * return, and no earlier work may still be using the outputs. After a failure of the call nothing
  * has been allocated; a file that failed alone has its output as it was. `options` may be NULL, and
- * so may `runtime` if all the outputs are in host memory. */
+ * so may `runtime` if all the outputs are in host memory. A buffer has no profile, so the runtime
+ * is warned, once in a process, of colours that are not sRGB, unless the key `colour` or a pipeline
+ * is given. */
 JITSVC_API jitsvc_status jitsvc_files_read(jitsvc_runtime *runtime, const jitsvc_file *files,
                                            size_t count, const jitsvc_read_options *options,
                                            jitsvc_buffer *outputs, jitsvc_error *err);

@@ -5,6 +5,7 @@
 #include "format/metadata/summary.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,8 +23,11 @@ static jitsvc_status parse_keys(const char *const *keys, file_reading *out, jits
     pipeline *source = pipeline_new();
     plan *p = NULL;
     jitsvc_status status = JITSVC_OK;
-    for (; *keys && status == JITSVC_OK; keys++)
+    for (; *keys && status == JITSVC_OK; keys++) {
         status = pipeline_set(source, arena_format(&out->memory, "input.%s", *keys), err);
+        const char *key = text_trim(&out->memory, *keys, strcspn(*keys, "="));
+        out->colour_is_chosen |= text_same(key, "colour") || text_same(key, "color");
+    }
     if (status == JITSVC_OK)
         status = plan_build(source, NULL, &p, err);
     if (status == JITSVC_OK)
@@ -56,6 +60,7 @@ jitsvc_status file_reading_from(jitsvc_runtime *runtime, const jitsvc_read_optio
     if (asked.keys && asked.pipeline)
         return error_set(err, JITSVC_ERR_USAGE, "both keys and a pipeline are given, expected one");
     out->device = asked.device;
+    out->colour_is_chosen = asked.pipeline != NULL;
     out->options.max_pixels = asked.max_pixels;
     if (runtime)
         out->options.warnings = runtime->lanes.warnings;

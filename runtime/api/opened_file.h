@@ -10,6 +10,7 @@ typedef struct {
     read_options options;
     int64_t page; /* -1 for all */
     int device;
+    bool colour_is_chosen; /* by a key or a pipeline, so a lost profile needs no warning */
     arena memory;
 } file_reading;
 

@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "base/first_error.h"
 #include "base/threads.h"
+#include "format/colour/carry.h"
 #include "transfer/transfer.h"
 
 #include <stdlib.h>
@@ -36,11 +37,23 @@ static bool goes_to_device(const file_read *r)
     return r->to.given.memory == JITSVC_DEVICE;
 }
 
+static void warn_of_lost_colours(const read_call *call, const opened_file *source)
+{
+    if (!call->runtime || call->how->colour_is_chosen || !source->page.meta)
+        return;
+    arena memory = {0};
+    const write_options options = {.warnings = call->how->options.warnings};
+    const meta_target to = {image_reader_path(source->reader), &options, .memory = &memory};
+    colour_warn_if_lost(source->page.meta, &to, "an array has no profile");
+    arena_free(&memory);
+}
+
 static jitsvc_status open_file(const read_call *call, file_read *r)
 {
     jitsvc_status status = opened_file_open(&r->file, call->how, &r->source, r->err);
     if (status != JITSVC_OK)
         return status;
+    warn_of_lost_colours(call, &r->source);
     result_form form = opened_file_form(&r->source);
     lane_key home = lane_key_for((size_t)call->how->device, JITSVC_OWN_STREAM);
     status = destination_shape(&r->to, &form, r->err);
