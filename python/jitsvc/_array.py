@@ -80,6 +80,9 @@ class Image:
     ) -> None:
         axes = check_axes(axes)
         known = data.form if isinstance(data, Image | Array | Described) else None
+        shape = getattr(data, "shape", ())
+        if not axes and known in (None, Form()) and looks_channels_first(shape[len(shape) == 4 :]):
+            axes = "cyx"  # as without this class; a fourth dimension can only be a batch's
         is_stack = {"t", "z"} & set(axes) and 0 <= axes.find("c") < axes.find("y")
         usual = lib.CHANNELS if is_stack else (known and known.pixels) or lib.RGB
         kinds = {None: usual, "rgb": lib.RGB, "bgr": lib.BGR, "bands": lib.CHANNELS}
@@ -101,9 +104,22 @@ class Image:
 
 
 class Described(np.ndarray):
-    """A NumPy array that keeps a file's axes, channels or no-data. One made from it does not."""
+    """A NumPy array that keeps a file's axes, channels or no-data. So does a copy of it, but
+    not a slice or anything computed from it."""
 
     form: Form | None = None
+
+    def copy(self, order: Any = "C") -> Any:
+        return described(np.array(self, order=order), self.form or Form())
+
+    def __copy__(self) -> Any:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy("K")
+
+    def __reduce__(self) -> Any:
+        return described, (np.asarray(self), self.form or Form())
 
     def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False) -> Any:
         return np.asarray(array)[()]
@@ -216,7 +232,7 @@ class Array:
         return f"jitsvc.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r}{axes})"
 
     def __reduce__(self) -> Any:
-        return np.asarray, (np.asarray(self),)
+        return described, (np.asarray(self), self.form)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0) if self._gpu == CPU else (2, self._gpu)

@@ -1,7 +1,10 @@
 """A supervised batch over files, which the `jitsvc` command runs in processes of its own."""
 
+import _thread
+import collections
 import ctypes
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -114,6 +117,19 @@ class Batch:
         self.close()
 
 
+class _Event(NamedTuple):
+    kind: int
+    progress: Progress
+    result: Result | None = None
+
+
+class _Interrupt:
+    """Python discards what a finalizer raises. So a finalizer returns one of these, which repeats a
+    Ctrl-C when it is dropped: after the finalizer's last line, and in no Python code of its own."""
+
+    __del__ = _thread.interrupt_main
+
+
 class _Events:
     def __init__(
         self, pipeline: Opened, options: lib.BatchOptions, tell: Callable[[Progress], Any] | None
@@ -124,6 +140,15 @@ class _Events:
         self.tell = tell
         self.read = False
         self.lock = threading.Lock()
+        self.early: collections.deque[_Event] = collections.deque()
+        try:  # until work has begun, so that a batch that is refused raises at once
+            while True:
+                self.early.append(event := self._receive())
+                if event.kind in (DONE, END) or (event.kind == PROGRESS and event.progress.total):
+                    break
+        except BaseException:
+            self.close()
+            raise
 
     def cancel(self) -> None:
         c.jitsvc_batch_cancel(self.handle)
@@ -132,19 +157,26 @@ class _Events:
         self.cancel()
         handle, self.handle = self.handle, None
         with self.lock:
+            self.early.clear()
             if handle:
                 handle.release()
 
-    def finish(self, owner: int) -> None:
+    def finish(self, owner: int) -> _Interrupt | None:
         """`p.run(...)` as a statement does the whole batch, but leaving a loop over it stops it."""
+        exiting = not threading.main_thread().is_alive()
+        interrupted = exiting and isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+        wanted = not (self.read or interrupted) and os.getpid() == owner
         try:
-            while not self.read and os.getpid() == owner and (result := self._next_result()):
+            while wanted and (result := self._next_result()):
                 if result.error:
                     lib.warn(result.error)
         except Error as error:
             lib.warn(str(error))
+        except KeyboardInterrupt:
+            return _Interrupt()
         finally:
             self.close()
+        return None
 
     def next(self) -> Result | None:
         self.read = True
@@ -153,7 +185,10 @@ class _Events:
     def _next_result(self) -> Result | None:
         try:
             while True:
-                kind, result = self._next_event()
+                with self.lock:
+                    kind, self.progress, result = (
+                        self.early.popleft() if self.early else self._receive()
+                    )
                 if self.tell:
                     self.tell(self.progress)
                 if kind == END:
@@ -164,25 +199,25 @@ class _Events:
             self.close()
             raise
 
-    def _next_event(self) -> tuple[int, Result | None]:
-        with self.lock:
-            handle, at = self.handle, ctypes.POINTER(lib.Event)()
-            if not handle:
-                return END, None
-            lib.call(c.jitsvc_batch_next, handle, ctypes.c_double(POLL_SECONDS), ctypes.byref(at))
-            e = at.contents
-            self.progress = Progress(e.done, e.skipped, e.failed, e.pending, e.seconds)
-            message = os.fsdecode(e.message)
-            if e.kind == WARNING:
-                lib.warn(message)
-            if e.kind not in (DONE, SKIPPED, FAILED):
-                return e.kind, None
-            tables = lib.listed(e.tables)
-            return e.kind, Result(
-                os.fsdecode(e.input),
-                "done" if e.kind == DONE else "skipped" if e.kind == SKIPPED else "failed",
-                lib.listed(e.outputs),
-                message if e.kind == FAILED else None,
-                message or None if e.kind == SKIPPED else None,
-                dict(zip(tables[::2], tables[1::2], strict=True)),
-            )
+    def _receive(self) -> _Event:
+        handle, at = self.handle, ctypes.POINTER(lib.Event)()
+        if not handle:
+            return _Event(END, self.progress)
+        lib.call(c.jitsvc_batch_next, handle, ctypes.c_double(POLL_SECONDS), ctypes.byref(at))
+        e = at.contents
+        progress = Progress(e.done, e.skipped, e.failed, e.pending, e.seconds)
+        message = os.fsdecode(e.message)
+        if e.kind == WARNING:
+            lib.warn(message)
+        if e.kind not in (DONE, SKIPPED, FAILED):
+            return _Event(e.kind, progress)
+        tables = lib.listed(e.tables)
+        result = Result(
+            os.fsdecode(e.input),
+            "done" if e.kind == DONE else "skipped" if e.kind == SKIPPED else "failed",
+            lib.listed(e.outputs),
+            message if e.kind == FAILED else None,
+            message or None if e.kind == SKIPPED else None,
+            dict(zip(tables[::2], tables[1::2], strict=True)),
+        )
+        return _Event(e.kind, progress, result)

@@ -1,6 +1,7 @@
 """Files and their bytes, through the device's codecs."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,13 +10,13 @@ import numpy as np
 
 from . import _library as lib
 from ._array import Array, Form, Image, form_of_picture, has_lone_channel
-from ._frameworks import common_gpu, fill, find, framework_of, gpu_of
-from ._job import Recipe, Runner
+from ._frameworks import Layout, common_gpu, fill, find, framework_of, gpu_of, type_code
+from ._job import Recipe, Request, Runner
 from ._library import Error, Handle, PathLike, c
-from ._pipeline import request_of
 from ._runtime import CPU, SHIPPED, check_device
 
 Source = PathLike | bytes | bytearray | memoryview
+_FRACTIONS = {"uint8", "uint16"}  # the types whose samples are fractions of full scale
 
 
 def files_of(sources: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -48,7 +49,8 @@ def read(
     """Decodes a file or its bytes, with all its planes; or a list of them at once, into a list.
 
     It gives a NumPy array, or on a GPU an `Array`. `keys` are those of a pipeline's [input], such
-    as page=2, level=1 or nodata="none".
+    as page=2, level=1 or nodata="none". An array has no colour profile, so colours that are not
+    sRGB give a warning, unless `colour` is "srgb", which converts them, or "keep".
     """
     sources = list(source) if isinstance(source, list | tuple) else [source]
     runtime = SHIPPED.runtime(check_device(device))
@@ -110,9 +112,9 @@ def probe(source: Source, **keys: Any) -> Info:
 
 
 class _Images:
-    """Arrays on their way into files."""
+    """Arrays on their way into files of one format."""
 
-    def __init__(self, arrays: Sequence[Any], names: Sequence[bytes]) -> None:
+    def __init__(self, arrays: Sequence[Any], as_pictures: bool) -> None:
         framework = framework_of(arrays[0])
         gpu = gpu_of(find(arrays[0], framework)[1])
         self.stream = 0 if gpu == CPU else framework.stream(gpu)
@@ -120,25 +122,47 @@ class _Images:
         gpu = common_gpu([layout for _, layout, _ in self.found])
         self.runtime = SHIPPED.runtime("cpu" if gpu == CPU else "cuda", gpu)
         self.buffers = (lib.Buffer * len(arrays))()
-        for b, (address, layout, kept), name in zip(self.buffers, self.found, names, strict=True):
+        for b, (address, layout, kept) in zip(self.buffers, self.found, strict=True):
             form = layout[5] or Form()
-            if form == Form() and not name.lower().endswith(b"npy"):
-                form = form_of_picture(layout[2])
-            fill(b, layout, form)
+            fill(b, layout, form_of_picture(layout[2]) if as_pictures and form == Form() else form)
             b.data = address
             b.owner = kept._buffer.owner if isinstance(kept, Array) else None
 
 
-_converters = {device: Runner(Recipe(SHIPPED, device)) for device in ("cpu", "cuda")}
+def _layout(x: Any) -> Layout:
+    return find(x, framework_of(x))[1]
 
 
-def _converted(x: Any, dtype: Any) -> Image:
-    """As an image, so that 1.0 becomes full scale."""
-    layout = find(x, framework_of(x))[1]
-    image = Image(x, "" if layout[5] else form_of_picture(layout[2]).axes)
-    converter = _converters["cpu" if gpu_of(layout) == CPU else "cuda"]
-    image.data = converter.call([image], request_of((), dtype, None))
-    return image
+@functools.cache
+def _runner(on_gpu: bool, *steps: str) -> Runner:
+    return Runner(Recipe(SHIPPED, "cuda" if on_gpu else "cpu", steps))
+
+
+def _clipping(image: Image, dtype: str) -> str | None:
+    """What a conversion to `dtype` loses. Floats may overshoot a little, as after sharpening."""
+    layout = _layout(image)
+    old, new = np.dtype(lib.TYPES[type_code(layout[4])]), np.dtype(dtype)
+    if new.kind not in "iu" or np.can_cast(old, new) or {old.name, dtype} <= _FRACTIONS:
+        return None
+    stats = _runner(gpu_of(layout) != CPU, "stats").call([image], Request())
+    scale = np.iinfo(old).max if old.name in _FRACTIONS else 1
+    low = scale * np.fmin.reduce(stats.min, None)
+    high = scale * np.fmax.reduce(stats.max, None)
+    is_fraction = old.kind == "f" and dtype in _FRACTIONS
+    least, most = (0, 1) if is_fraction else (np.iinfo(new).min, np.iinfo(new).max)
+    if low < least - 0.5 or high > most + 0.5:
+        return f"values from {low:g} to {high:g} are clipped to {least}..{most} to become {dtype}"
+    return None
+
+
+def _converted(x: Any, dtype: str, as_picture: bool) -> tuple[Array, str | None]:
+    """As an image, so that 1.0 becomes full scale. The text says what was clipped."""
+    layout = _layout(x)
+    image = Image(x)
+    y = _runner(gpu_of(layout) != CPU).call([image], Request(dtype=dtype, own=True))
+    if layout[5] in (None, Form()) and not as_picture:
+        y.form = Form()
+    return y, _clipping(image, dtype)
 
 
 def _store(
@@ -147,30 +171,37 @@ def _store(
     axes: str | None,
     dtype: Any,
     options: lib.WriteOptions,
-    put: Callable[[_Images], None],
+    put: Callable[[_Images, list[int]], None],
 ) -> None:
-    """As on the command line, a format that lacks the type gets u16, or else u8."""
+    """As on the command line, a format that lacks the type gets u16, or else u8. `put` takes arrays
+    of one type and format, and their places in the list."""
     arrays = [x if axes is None else Image(x, axes) for x in arrays]
-    refusal = None
     narrower = ["uint16"] if options.lossless else ["uint16", "uint8"]
-    for kind in [None, *narrower] if dtype is None else [dtype]:
-        images = _Images([x if kind is None else _converted(x, kind) for x in arrays], names)
-        options.stream = images.stream
-        try:
-            return put(images)
-        except Error as error:
-            mixed = (
-                len({b.type for b in images.buffers}) > 1 or len(set(map(_extension, names))) > 1
-            )
-            if "no such sample type" not in str(error) or mixed:
-                raise
-            refusal = refusal or error
-    assert refusal
-    raise refusal
-
-
-def _extension(name: bytes) -> bytes:
-    return name.lower().rpartition(b".")[2]
+    kinds = [None, *narrower] if dtype is None else [lib.TYPES[type_code(dtype)]]
+    alike: dict[tuple[bytes, Any], list[int]] = {}
+    for at, (x, name) in enumerate(zip(arrays, names, strict=True)):
+        alike.setdefault((name.lower().rpartition(b".")[2], _layout(x)[4]), []).append(at)
+    for (extension, _), places in alike.items():
+        as_pictures, refusals = extension != b"npy", []
+        for kind in kinds:
+            made = [
+                _converted(arrays[at], kind, as_pictures) if kind else (arrays[at], None)
+                for at in places
+            ]
+            images = _Images([y for y, _ in made], as_pictures)
+            options.stream = images.stream
+            try:
+                put(images, places)
+                break
+            except Error as error:
+                if "no such sample type" not in str(error):
+                    raise
+                refusals.append(error)
+        else:
+            raise refusals[0]
+        for at, (_, clipping) in zip(places, made, strict=True):
+            if clipping:
+                lib.warn(f"{os.fsdecode(names[at])}: {clipping}")
 
 
 def _write_options(compression: Any, effort: Any, quality: Any, lossless: bool) -> lib.WriteOptions:
@@ -198,17 +229,15 @@ def write(
     An array on a GPU is encoded there. `dtype` converts as --type does. Each file appears
     whole or not at all.
     """
-    many = isinstance(path, list | tuple)
+    many = not isinstance(path, str | bytes | os.PathLike)
     paths = [lib.text(each) or b"" for each in lib.several(path)]
     if many != isinstance(x, list | tuple) or (many and len(x) != len(paths)):
         raise Error("expected a path and an array, or as many paths as arrays in two lists")
-    if not paths:
-        return
-    files = (lib.File * len(paths))(*[lib.File(path=each) for each in paths])
     options = _write_options(compression, effort, quality, lossless)
-    given = (files, ctypes.c_size_t(len(paths)), ctypes.byref(options))
 
-    def put(images: _Images) -> None:
+    def put(images: _Images, places: list[int]) -> None:
+        files = (lib.File * len(places))(*[lib.File(path=paths[at]) for at in places])
+        given = (files, ctypes.c_size_t(len(places)), ctypes.byref(options))
         lib.call(c.jitsvc_files_write, images.runtime, *given, images.buffers)
 
     _store(x if many else [x], paths, axes, dtype, options, put)
@@ -230,20 +259,20 @@ def encode(
     `format` is an extension, such as "png" or "ome.tif".
     """
     arrays = list(x) if isinstance(x, list | tuple) else [x]
-    if not arrays:
-        return []
-    name = (lib.text(format) or b"").removeprefix(b".")
+    extension = (lib.text(format) or b"").removeprefix(b".")
     options = _write_options(compression, effort, quality, lossless)
-    encoded = empty_buffers(len(arrays), lib.HOST)
-    given = (name, ctypes.c_size_t(len(arrays)), ctypes.byref(options))
+    results = [b""] * len(arrays)
 
-    def put(images: _Images) -> None:
-        lib.call(c.jitsvc_files_encode, images.runtime, *given, images.buffers, encoded)
+    def put(images: _Images, places: list[int]) -> None:
+        encoded = empty_buffers(len(places), lib.HOST)
+        given = (extension, ctypes.c_size_t(len(places)), ctypes.byref(options))
+        try:
+            lib.call(c.jitsvc_files_encode, images.runtime, *given, images.buffers, encoded)
+            for at, b in zip(places, encoded, strict=True):
+                results[at] = np.asarray(Array(b, None)).tobytes()
+        finally:
+            for b in encoded:
+                c.jitsvc_buffer_free(ctypes.byref(b))
 
-    try:
-        _store(arrays, [name] * len(arrays), axes, dtype, options, put)
-        results = [np.asarray(Array(b, None)).tobytes() for b in encoded]
-    finally:
-        for b in encoded:
-            c.jitsvc_buffer_free(ctypes.byref(b))
+    _store(arrays, [b"encoded." + extension] * len(arrays), axes, dtype, options, put)
     return results if isinstance(x, list | tuple) else results[0]

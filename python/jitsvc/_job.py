@@ -108,6 +108,7 @@ class Request(NamedTuple):
     batch: bool = False  # the first input has a leading axis of items
     item_count: int = 0  # or there are so many sets of inputs
     out_names: tuple[str, ...] = ()  # of the results that the caller has arrays for
+    own: bool = False  # results are Arrays, which keep their form, whatever the input's framework
 
 
 class Ragged(Exception):
@@ -123,12 +124,19 @@ def ask(b: lib.Buffer, dtype: Any, axes: str, bgr: bool = False) -> None:
     )
 
 
+def _has_colours(result: lib.Buffer, image: lib.Buffer) -> bool:
+    """An image, or the array of its input's shape that a kernel on plain pointers writes."""
+    is_alike = result.shape[: result.rank][-3:] == image.shape[: image.rank][-3:]
+    is_real = not lib.TYPES[result.type].startswith("complex")
+    return result.pixels == lib.RGB or (result.pixels == lib.ARRAY and is_alike and is_real)
+
+
 class Job:
     def __init__(
         self, pipeline: Opened, framework: Framework, layouts: list[Layout], request: Request
     ) -> None:
         """`layouts` are those of the inputs, and then of the arrays for `request.out_names`."""
-        self.pipeline, self.framework = pipeline, framework
+        self.pipeline, self.framework = pipeline, OWN if request.own else framework
         self.names = pipeline.results
         self.waits = any(layout[0].waits and gpu_of(layout) != CPU for layout in layouts)
         self.failure = lib.Failure()
@@ -168,28 +176,40 @@ class Job:
     def _prepare(self, request: Request, out: dict[str, Layout]) -> None:
         if unknown := out.keys() - self.names:
             raise Error(f"out has {min(unknown)!r}, expected {', '.join(self.names)}", "not_found")
-        bgr = self.given[0].pixels == lib.BGR
+        free = []  # the results whose order of colours the caller has not chosen
         for name, b in zip(self.names, self.outputs, strict=True):
             b.size = ctypes.sizeof(b)
+            form = out[name][5] if name in out else None
             if name in out:
-                form = out[name][5]
-                is_bgr = form.pixels == lib.BGR if form else bgr
+                is_bgr = bool(form and form.pixels == lib.BGR)
                 ask(b, out[name][4], form.axes if form else request.out_axes, is_bgr)
                 if request.dtype is not None and type_code(request.dtype) != b.type:
                     raise Error(
                         f"dtype is {request.dtype}, but out is {lib.TYPES[b.type]}", "shape"
                     )
             elif name not in self.pipeline.columns and name not in self.pipeline.scalars:
-                ask(b, request.dtype, request.out_axes, bgr and self.pipeline.takes_image)
-        try:
-            lib.call(c.jitsvc_pipeline_prepare, *self.arguments[:2])
-        except Error as error:
-            if "cannot be stacked" in str(error) and request.item_count and not out:
-                raise Ragged from None
-            raise self.pipeline.runtime.explain(error) from None
+                ask(b, request.dtype, request.out_axes)
+            if not form and name not in self.pipeline.columns:
+                free.append(b)
+        stacks = bool(request.item_count and not out)
+        self._describe_outputs(stacks)
+        # Only now is it known which results are pictures. They keep the input's order of colours.
+        first = self.given[0]
+        if pictures := [b for b in free if first.pixels == lib.BGR and _has_colours(b, first)]:
+            for b in pictures:
+                b.pixels = lib.BGR
+            self._describe_outputs(stacks)
         varies = any(-1 in b.shape[: b.rank] for b in self.outputs)
         if varies and (request.batch or request.item_count) and not out:
             raise Ragged
+
+    def _describe_outputs(self, may_be_ragged: bool) -> None:
+        try:
+            lib.call(c.jitsvc_pipeline_prepare, *self.arguments[:2])
+        except Error as error:
+            if may_be_ragged and "cannot be stacked" in str(error):
+                raise Ragged from None
+            raise self.pipeline.runtime.explain(error) from None
 
     def _rank(self, name: str, b: lib.Buffer) -> int:
         """A measured number has no dimension, and a grey image two unless the input had three."""

@@ -1,7 +1,9 @@
 """Steps that run together, on arrays or over files."""
 
 import ctypes
+import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -26,7 +28,9 @@ class Step(NamedTuple):
     service: str
     values: tuple[Value, ...] = ()
     arrays: tuple[tuple[str, Any], ...] = ()
-    source: Source | None = None
+    source: Source | None = None  # of a kernel
+    folders: tuple[str, ...] = ()  # of plugins, where the service was looked for
+    path: str = ""  # of its manifest
 
 
 @runtime_checkable
@@ -45,6 +49,30 @@ class Stage(NamedTuple):
     phase: int
 
 
+def _step_name(text: str, earlier: list[str]) -> str:
+    """The name that the library will give the step: blur, then blur2 and so on."""
+    stem = text.partition(":")[0].strip()
+    if stem.endswith((".cu", ".cuh")):
+        stem = re.sub(r"[^\w-]", "_", os.path.splitext(os.path.basename(stem))[0], flags=re.ASCII)
+    taken = {name.lower() for name in ("input", *earlier)}
+    names = itertools.chain([stem], (f"{stem}{n}" for n in itertools.count(2)))
+    return next(name for name in names if name.lower() not in taken)
+
+
+def _plugins_for(steps: list[Step], folders: list[Any]) -> Plugins:
+    """A pipeline knows services by name alone, so each step's must be the first of its name."""
+    sources = {step.service: step.source for step in steps if step.source}
+    folders = [*folders, *dict.fromkeys(folder for step in steps for folder in step.folders)]
+    paths = Plugins(folders).manifest_paths() if steps and folders else {}
+    for step in steps:
+        found = os.path.realpath(paths.get(step.service, step.path))
+        if sources.get(step.service) != step.source or not (
+            step.source or found == os.path.realpath(step.path)
+        ):
+            raise Error(f"two services are called {step.service}; give one another name")
+    return Plugins(folders, sources.values()) if folders or sources else SHIPPED
+
+
 def request_of(values: tuple[Value, ...], dtype: Any, out_axes: str | None) -> Request:
     if not values and dtype is None and out_axes is None:
         return _PLAIN
@@ -59,6 +87,9 @@ def run_batch(
     is_list = isinstance(xs, list | tuple)
     if len(xs) == 0 if is_list else getattr(xs, "shape", (1,))[:1] in ((), (0,)):
         raise Error("the batch has no items", "shape")
+    own_axes = xs.form.axes if getattr(xs, "form", None) else ""
+    if not axes and own_axes[:1] in ("t", "z", "c") and len(own_axes) == _rank(xs):
+        axes = own_axes[1:]  # the items of a stack lie along its first axis
     item_axes = axes and check_axes(axes).removeprefix("n")
     items = [Image(x, item_axes) if item_axes else x for x in (xs if is_list else [xs])]
     arrays = [x for item in items for x in (item, *others)]
@@ -77,6 +108,10 @@ def run_batch(
         except Error as error:
             raise Error(f"item {index}: {error}", error.status) from None
     return _one_table(results) or results
+
+
+def _rank(x: Any) -> int:
+    return len(find(x, framework_of(x))[1][2])
 
 
 def _has_items(x: Any) -> bool:
@@ -139,25 +174,21 @@ class Pipeline:
         texts: list[str] = []
         values: list[Value] = []
         bound: dict[str, Any] = {}
-        sources: dict[str, Source] = {}
-        for given in steps:
-            step = given.step() if isinstance(given, MakesSteps) else given
-            if isinstance(step, str):
-                texts.append(step)
-                continue
-            if not isinstance(step, Step):
+        names: list[str] = []
+        made = [given.step() if isinstance(given, MakesSteps) else given for given in steps]
+        for step in made:
+            if not isinstance(step, str | Step):
                 raise Error(f"a step is {step!r:.80}, expected text or a service's step()")
-            if step.source and sources.setdefault(step.service, step.source) != step.source:
-                raise Error(f"two kernels are called {step.service}; give one another name=")
-            earlier = sum(text.partition(":")[0].strip() == step.service for text in texts)
-            name = f"{step.service}{earlier + 1}" if earlier else step.service
-            texts.append(step.service + "".join(f":{k}=@{name}_{k}" for k, _ in step.arrays))
-            bound |= {f"{name}_{key}": array for key, array in step.arrays}
-            values += [(f"{name}.{key}", *rest) for key, *rest in step.values]  # type: ignore[misc]
-        folders = lib.several(plugins or ())
+            texts.append(step if isinstance(step, str) else step.service)
+            names.append(name := _step_name(texts[-1], names))
+            if isinstance(step, Step):
+                values += [(f"{name}.{key}", *rest) for key, *rest in step.values]  # type: ignore[misc]
+                for key, array in step.arrays:
+                    bound[label := f"{name}_{key}".replace("-", "_")] = array
+                    texts[-1] += f":{key}=@{label}"
         self._bound = list(bound.values())
         recipe = Recipe(
-            Plugins(folders, sources.values()) if folders or sources else SHIPPED,
+            _plugins_for([s for s in made if isinstance(s, Step)], lib.several(plugins or ())),
             check_device(device),
             tuple(texts),
             (*values, *values_of(settings)),

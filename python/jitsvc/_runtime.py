@@ -51,7 +51,9 @@ class Runtime(Handle):
             lines.append(line)
             if place and 0 < int(place[2]) <= len(source):
                 lines.append(f"{place[2]:>5} | {source[int(place[2]) - 1]}")
-        hint = "; axes= names an array's dimensions" * ("expected an image" in str(error))
+        hint = "; axes= names an array's dimensions" * bool(
+            re.search("expected (an )?image", str(error))
+        )
         return Error("\n".join(lines) + hint, error.status)
 
 
@@ -96,6 +98,19 @@ class Plugins:
         return (
             "SHIPPED" if self is SHIPPED else (Plugins, (self.folders, self.sources, self.bundle))
         )
+
+    def catalog(self) -> Handle:
+        """On the CPU, so that looking at a service makes no CUDA context."""
+        if self.sources:
+            name, manifest, text = self.sources[0]
+            return catalog_of_text(text, name, manifest)
+        return Handle(c.jitsvc_catalog_get, c.jitsvc_catalog_free, self.runtime("cpu"))
+
+    def manifest_paths(self) -> dict[str, str]:
+        """By the name of each service."""
+        held = self.catalog()
+        offered = lib.listed(held.read_as(lib.Catalog).services)
+        return {os.fsdecode(service.name): os.fsdecode(service.path) for service in offered}
 
     def runtime(self, device: str, gpu: int = CPU) -> Runtime:
         """For data on that GPU, or in host memory."""

@@ -12,16 +12,16 @@ import numpy as np
 from . import _library as lib
 from ._array import Image
 from ._job import Recipe, Runner, Shortcuts
-from ._library import Error, Handle, c
+from ._library import Error
 from ._pipeline import Step, request_of, run_batch
 from ._runtime import SHIPPED, Plugins, Source, catalog_of_text, check_device
-from ._values import Value, value_of
+from ._values import Value, value_of, values_of
 
 KEPT_PIPELINES = 64
 Parameter = inspect.Parameter
 _OPTIONS = ("out", "axes", "dtype", "out_axes", "device")
 _LAUNCH_KEYS = ("block", "grid", "shared", "out_channels", "out_shape", "include", "define")
-_UNCHANGING = (float, int, bool, str, type(None))
+_UNCHANGING = (float, int, bool, str)
 _UNREAD = np.zeros(1, np.float32)  # for a service that has no input
 _ANNOTATIONS: dict[str, type] = {"float": float, "double": float, "bool": bool}
 _ANNOTATIONS |= dict.fromkeys(["int", "unsigned", "i64"], int)
@@ -110,7 +110,7 @@ class Service:
     __module__ = "jitsvc"
 
     def __init__(self, plugins: Plugins, name: str, device: str = "auto") -> None:
-        held = _catalog(plugins)
+        held = plugins.catalog()
         offered = lib.listed(held.read_as(lib.Catalog).services)
         info = next(service for service in offered if _text(service.name) == name)
         if info.problem:
@@ -118,10 +118,13 @@ class Service:
         self.__name__ = self.__qualname__ = name
         self.__doc__ = _docstring(info)
         self.__signature__ = _signature(info)
-        self._plugins, self._device = plugins, device
+        self._plugins, self._device, self._path = plugins, device, _text(info.path)
         self._inputs = [_identifier(port.name) for port in lib.listed(info.input_ports)]
         named = lib.listed(info.input_ports) + lib.listed(info.params)
         self._keys = {_identifier(each.name): _text(each.name) for each in named}
+        params = lib.listed(info.params)
+        lists = [_identifier(param.name) for param in params if param.type == b"float[]"]
+        self._file_keys = {*self._inputs, *lists}  # whose text may name a file
         self._has_out = "out" not in self._keys
         self._runners: dict[Any, Runner] = {}
         self._shortcuts = Shortcuts()
@@ -168,13 +171,16 @@ class Service:
         # Calls share a pipeline only if they set the same keys, so none sees another's value; and
         # only if they make the same choices, which may decide what results there are.
         named = [value[:2] if isinstance(value[1], str) else value[:1] for value in values]
-        key = (device and str(device), *arrays, *named)
+        # A pipeline reads its files once, so a file that has changed needs another.
+        files = [keys[word] for word in self._file_keys.intersection(keys)]
+        stamps = [_file_stamp(file) for file in files if isinstance(file, str | os.PathLike)]
+        key = (str(device), *arrays, *named, *stamps)
         runner = self._runners.get(key)
         if runner is None:
             if len(self._runners) >= KEPT_PIPELINES:
                 self._runners = {}
             step = self.__name__ + "".join(f":{k}=@{n}" for n, k in enumerate(arrays, 1))
-            where = check_device(device or self._device)
+            where = check_device(self._device if device is None else device)
             runner = Runner(Recipe(self._plugins, where, (step,), values))
         return key, runner, x, list(arrays.values()), axes, request_of(values, dtype, out_axes), out
 
@@ -183,8 +189,11 @@ class Service:
         token = tuple(keys.items() if out is None else [i for i in keys.items() if i[0] != "out"])
         if len(given) == 1 and (y := self._shortcuts.run(given[0], token, out)) is not None:
             return y
-        # A value that can change in place cannot be told from what it was.
-        plain = len(given) == 1 and all(type(value) in _UNCHANGING for _, value in token)
+        # A file, or a value that can change in place, cannot be told from what it was.
+        plain = len(given) == 1 and all(
+            value is None or (type(value) in _UNCHANGING and word not in self._file_keys)
+            for word, value in token
+        )
         key, runner, x, others, axes, request, out = self._bind(given, keys)
         arrays = [x if axes is None else Image(x, axes), *others]
         result = runner.call(arrays, request, out, self._shortcuts if plain else None, token)
@@ -193,8 +202,13 @@ class Service:
 
     def batch(self, /, *given: Any, **keys: Any) -> Any:
         """Runs on every item of the first array, as `Pipeline.batch` does."""
-        key, runner, *rest = self._bind(given, keys)
-        result = run_batch(runner, *rest)
+        each = () if "each" in self._keys else values_of(keys.pop("each", None), each=True)
+        for word, numbers, _, items in each:  # the pipeline opens with the first item's
+            keys[word] = numbers[: len(numbers) // items]
+        key, runner, x, others, axes, request, out = self._bind(given, keys)
+        each = tuple((self._keys.get(value[0], value[0]), *value[1:]) for value in each)
+        shared = [value for value in request.values if all(value[0] != e[0] for e in each)]
+        result = run_batch(runner, x, others, axes, request._replace(values=(*shared, *each)), out)
         self._runners[key] = runner
         return result
 
@@ -202,15 +216,16 @@ class Service:
         """The service with these keys, as a step of a Pipeline."""
         values, arrays = self._sort(keys)
         source = self._plugins.sources[0] if self._plugins.sources else None
-        return Step(self.__name__, values, tuple(arrays.items()), source)
+        folders = tuple(self._plugins.folders)
+        return Step(self.__name__, values, tuple(arrays.items()), source, folders, self._path)
 
 
-def _catalog(plugins: Plugins) -> Handle:
-    """On the CPU, so that looking at a service makes no CUDA context."""
-    if plugins.sources:
-        name, manifest, text = plugins.sources[0]
-        return catalog_of_text(text, name, manifest)
-    return Handle(c.jitsvc_catalog_get, c.jitsvc_catalog_free, plugins.runtime("cpu"))
+def _file_stamp(path: Any) -> tuple[int, ...]:
+    try:
+        info = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    return info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns
 
 
 def _respellings(name: str) -> list[str]:
@@ -233,9 +248,7 @@ class Services:
         self._device = check_device(device)
 
     def _names(self) -> dict[str, str]:
-        held = _catalog(self._plugins)
-        offered = lib.listed(held.read_as(lib.Catalog).services)
-        return {_identifier(service.name): _text(service.name) for service in offered}
+        return {_identifier(os.fsencode(name)): name for name in self._plugins.manifest_paths()}
 
     def __dir__(self) -> list[str]:
         return list(self._names())

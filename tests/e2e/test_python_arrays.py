@@ -94,9 +94,32 @@ def test_channels_first_are_pixels(device):
     want = X.mean(2)
     assert_close(grey(X), want)
     assert_close(grey(X.transpose(2, 0, 1)), want[None])
+    assert_close(grey(jitsvc.Image(X.transpose(2, 0, 1), channels="rgb")), want[None])
 
 
-def test_services_are_functions(device):
+def test_pictures_keep_the_order_of_their_colours(device):
+    bgr = jitsvc.Image(X, channels="bgr")
+    assert_close(jitsvc.Pipeline(device=device)(bgr), X, 0)
+    assert_close(jitsvc.services.dim(bgr, factor=0.5, device=device), X / 2)
+    assert jitsvc.services.histogram(bgr, device=device).sum() == X.size
+
+
+def test_a_step_runs_its_own_service(tmp_path):
+    (tmp_path / "invert.cu").write_text(WARM)
+    (tmp_path / "invert.ini").write_text("[plugin]\nkind = pixel\nentry = warm\n")
+    mine, shipped = jitsvc.Services(tmp_path).invert, jitsvc.services.invert
+    (tmp_path / "invert.cu").write_text("#error mine\n" + WARM)
+    refuses("mine", jitsvc.Pipeline(mine, device="cpu"), X)
+    refuses("two services", jitsvc.Pipeline, mine, shipped)
+    refuses("two services", jitsvc.Pipeline, shipped, plugins=tmp_path)
+    refuses("two services", jitsvc.Pipeline, shipped, jitsvc.kernel(WARM, name="invert"))
+
+    (tmp_path / "Dim.cu").write_text(WARM)  # a step that takes the name dim
+    steps = f"{tmp_path}/Dim.cu", jitsvc.services.dim.step(factor=0.25)
+    assert jitsvc.Pipeline(*steps, device="cpu").steps == ["Dim", "dim2"]
+
+
+def test_services_are_functions(device, tmp_path):
     services = jitsvc.Services(device=device)
     blur = jitsvc.services.blur
     sigma = inspect.signature(blur).parameters["sigma"]
@@ -118,6 +141,12 @@ def test_services_are_functions(device):
     named = jitsvc.Pipeline("add:other=@flat", inputs=["flat"], device=device)
     assert_close(named(X, flat=other), X + other)
     refuses("expected input, flat", named, X)
+    for saved in other, X:  # a file that has changed is read again
+        np.save(tmp_path / "new.npy", saved)
+        file = (tmp_path / "new.npy").replace(tmp_path / "other.npy")
+        assert_close(services.add(X, other=str(file)), X + saved)
+    halves = services.dim.batch(np.stack([X, other]), each={"factor": [0.5, 0.25]})
+    assert_close(halves, np.stack([X / 2, other / 4]))
 
 
 def test_lone_values_and_other_spellings(device):
@@ -141,6 +170,7 @@ def test_a_table_of_objects_has_any_length(device):
     assert regions((labels[0] > 0).astype(np.int32)).area.shape == (1,)
     table = regions.batch(labels)
     assert np.array_equal(table.area, np.concatenate(areas))
+    assert np.array_equal(regions.batch(jitsvc.Image(labels, "zyx")).area, table.area)
     assert np.array_equal(np.bincount(table.item), [len(each) for each in areas])
     assert {column.shape for column in table.values()} == {table.area.shape}
 
@@ -159,7 +189,7 @@ def test_a_kernel_from_text(device):
     assert_close(p(X), X.mean(2) + np.float32(0.25))
     assert [stage.steps for stage in p.stages(X)] == [["warm", "warm2", "grey"]]
     assert "warm + warm2 + grey" in p._repr_html_() and "warm + warm2 + grey" in repr(p)
-    refuses("two kernels", jitsvc.Pipeline, warm, broken)
+    refuses("two services", jitsvc.Pipeline, warm, broken)
 
 
 def test_a_global_kernel_and_one_without_input(device):

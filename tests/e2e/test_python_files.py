@@ -1,13 +1,17 @@
 """The Python package on files: codecs, batches, the loader, and the manual's examples."""
 
+import copy
 import io
+import pickle
 import re
+import warnings
 
 import numpy as np
 import pytest
 import tifffile
 from harness import ROOT, assert_close, noise
 from PIL import Image
+from profiles import DISPLAY_P3
 from python_package import jitsvc, refuses, run_script
 
 
@@ -38,6 +42,10 @@ def test_reading_and_writing(device, tmp_path):
     info, x = jitsvc.probe(tmp_path / "s.tif"), jitsvc.read(tmp_path / "s.tif", device=device)
     assert (info.format, info.axes, info.shape, x.axes) == ("TIFF", "zcyx", stack.shape, "zcyx")
     assert_close(np.asarray(jitsvc.services.select(x, z=3, c=1, device=device)), stack[3, 1], 0)
+    host = jitsvc.read(tmp_path / "s.tif")
+    for same in host.copy(), copy.copy(host), copy.deepcopy(host), pickle.loads(pickle.dumps(x)):
+        assert same.axes == pickle.loads(pickle.dumps(same)).axes == "zcyx"
+        assert np.array_equal(same, stack) and not np.shares_memory(same, host)
     assert_close(jitsvc.read(tmp_path / "s.tif", page=3), stack[1, 1], 0)
 
     assert refuses("none.png", jitsvc.read, tmp_path / "none.png", device=device).status == "io"
@@ -47,6 +55,45 @@ def test_reading_and_writing(device, tmp_path):
     refuses("srgb_to_linear", jitsvc.read, files[0], colour="linear")
     refuses("format", jitsvc.encode, image, "doc")
     refuses("quality", jitsvc.write, tmp_path / "a.jpg", image, quality=2**32 + 50)
+
+
+def test_writing_in_another_type(device):
+    image = noise(20, 30)
+    floats = np.float32(image / 255)
+
+    def saved(x, format, keys=None, **options):
+        x = jitsvc.Image(jitsvc.read(jitsvc.encode(x, "npy"), device=device), **keys or {})
+        return jitsvc.read(jitsvc.encode(x, format, **options))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert_close(saved(floats, "png", {"channels": "bgr"}, dtype="uint8"), image[..., ::-1], 0)
+        small, wide = jitsvc.read(jitsvc.encode([image, floats], "png"))
+        assert np.array_equal(small, image) and np.array_equal(wide, image * np.uint16(257))
+        planar = jitsvc.encode(floats.transpose(2, 0, 1), "npy", dtype="uint8")
+        assert_close(np.load(io.BytesIO(planar)), image.transpose(2, 0, 1), 0)
+        gaps = saved(np.float32([[-9999, 0.2]]), "tif", {"nodata": -9999}, dtype="uint8")
+        assert gaps.tolist() == [[0, 51]] and jitsvc.probe(jitsvc.encode(gaps, "tif")).nodata == 0
+    with pytest.warns(jitsvc.Warning, match="from 0 to 255 are clipped to 0..1"):
+        saved(np.float32(image), "png", dtype="uint8")
+    with pytest.warns(jitsvc.Warning, match="from 1 to 65536 are clipped to 0..65535"):
+        assert saved(np.int32([[1, 65536]]), "png").tolist() == [[1, 65535]]
+
+
+def test_reading_warns_of_a_lost_profile(tmp_path):
+    Image.fromarray(noise(4, 4)).save(tmp_path / "wide.png", icc_profile=DISPLAY_P3)
+    Image.fromarray(noise(4, 4)).save(tmp_path / "plain.png")
+    script = """if True:
+        import warnings, jitsvc
+        warnings.simplefilter("error")
+        jitsvc.read("plain.png"), jitsvc.read("wide.png", colour="keep")
+        jitsvc.read("wide.png", colour="srgb")
+        try:
+            jitsvc.read("wide.png")
+        except jitsvc.Warning as warning:
+            print(warning)
+    """
+    assert "wide.png: its colours are not sRGB" in run_script(script, tmp_path)
 
 
 def test_a_batch_gives_results_as_they_come_and_resumes(device, tmp_path, monkeypatch):
@@ -71,7 +118,8 @@ def test_a_batch_gives_results_as_they_come_and_resumes(device, tmp_path, monkey
     both = p(images[0])
     assert_close(both.output, 255 - images[0], 0)
     assert both["light.mean"] == pytest.approx(images[0].mean() / 255)
-    refuses("nowhere", lambda: list(p.run("nowhere")))
+    refuses("nowhere", p.run, "nowhere")
+    refuses("would both be written", p.run, "scans", "one.png")
     with pytest.warns(jitsvc.Warning, match="bad.png"):
         p.run("scans", "again/{stem}.png")
     assert len(list(tmp_path.glob("again/*.png"))) == 3
@@ -95,6 +143,22 @@ def test_ctrl_c_stops_a_batch_that_then_resumes(tmp_path):
     gone, *statuses = run_script(script, tmp_path).split()
     assert gone == "gone" and len(statuses) == 400 and statuses[-1] == "skipped"
     assert "failed" not in statuses
+
+
+def test_ctrl_c_ends_a_script_whose_batch_is_never_read(tmp_path):
+    write_scans(tmp_path / "scans", 2)
+    script = """if True:
+        import signal, time, jitsvc
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        p = jitsvc.Pipeline("invert", device="cpu")
+        try:
+            p.run("scans", "out/", progress=lambda _: signal.raise_signal(signal.SIGINT))
+            time.sleep(0)
+            print("went on")
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_script(script, tmp_path) == "stopped\n"
 
 
 def crop_and_flip(random, width, height):
