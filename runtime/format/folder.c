@@ -1,6 +1,7 @@
 #include "format/folder.h"
 
 #include "base/bytes.h"
+#include "base/strbuf.h"
 #include "base/text.h"
 #include "format/zarr/store.h"
 
@@ -102,23 +103,54 @@ folder_sum folder_sum_up(int parent, const char *name, bool hashed)
     return sum;
 }
 
-static bool is_level(const zarr_node *node, const char *name)
+static bool is_chunk_key(const char *path)
+{
+    return !path[strspn(path, "c./0123456789")];
+}
+
+/* Whether a path within a store is a chunk's, or leads to some. */
+static bool is_of_pixels(const zarr_node *node, const char *path)
 {
     const json_t *levels = json_object_get(zarr_node_multiscale(node), "datasets");
-    bool found = false;
-    for (size_t i = 0; i < json_array_size(levels); i++) {
-        const char *path = zarr_member_text(json_array_get(levels, i), "path");
-        found |= strcspn(path, "/") == strlen(name) && text_starts_with(path, name);
+    bool found = node->array && is_chunk_key(path);
+    for (size_t i = 0; i < json_array_size(levels) && !node->array; i++) {
+        const char *level = zarr_member_text(json_array_get(levels, i), "path");
+        const size_t shared = smaller(strlen(level), strlen(path));
+        const char *rest = level[shared] ? level + shared : path + shared;
+        found |= strncmp(level, path, shared) == 0 && (!*rest || *rest == '/') &&
+                 is_chunk_key(path + shared);
     }
     return found;
 }
 
-/* Whether an entry of a store is its description or its pixels. Hidden files count as those. */
-static bool is_own_entry(const zarr_node *node, const char *name)
+/* Looks in a folder for what is neither the description nor the pixels of the store `node`, or with
+ * NULL for anything. Hidden files count as description, but hidden folders do not. `path` is the
+ * folder's within the store, and becomes that of what is found. Closes `dir`. */
+static bool holds_more(const zarr_node *node, DIR *dir, strbuf *path)
 {
-    if (*name == '.' || folder_is_metadata(name))
-        return true;
-    return node->array ? !name[strspn(name, "c.0123456789")] : is_level(node, name);
+    const size_t start = path->size;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(dir));) {
+        const char *name = entry->d_name;
+        if (!strcmp(name, ".") || !strcmp(name, "..") ||
+            (node && text_starts_with(name, ".jitsvc")))
+            continue;
+        strbuf_truncate(path, start);
+        strbuf_printf(path, "%s%s", start ? "/" : "", name);
+        const int fd =
+            entry->d_type == DT_REG
+                ? -1
+                : openat(dirfd(dir), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        DIR *inner = fd < 0 ? NULL : fdopendir(fd);
+        const bool describes = !inner && (*name == '.' || folder_is_metadata(name));
+        found = !node || !(describes || is_of_pixels(node, path->data));
+        if (inner && found)
+            closedir(inner);
+        else if (inner)
+            found = holds_more(node, inner, path);
+    }
+    closedir(dir);
+    return found;
 }
 
 /* Replacing a folder deletes all that is in it, and people keep labels and tables inside an image.
@@ -131,25 +163,21 @@ jitsvc_status image_check_replaceable(const char *path, jitsvc_error *err)
     zarr_node node = {0};
     const bool sound = dir && zarr_node_read(dirfd(dir), "", &node, NULL) == JITSVC_OK &&
                        (json_object_get(node.array, "zarr_format") || zarr_node_multiscale(&node));
-    const struct dirent *entry = NULL;
-    while (dir && (entry = readdir(dir)) &&
-           (sound ? is_own_entry(&node, entry->d_name)
-                  : !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")))
-        continue;
+    strbuf more = {0};
+    const bool refused = !dir || holds_more(sound ? &node : NULL, dir, &more);
     jitsvc_status status = JITSVC_OK;
-    if (sound && entry)
+    if (refused && sound)
         status = error_set(err, JITSVC_ERR_IO,
                            "%s: holds '%s' beside its pixels, so it is not replaced; move that "
                            "out, or write elsewhere",
-                           path, entry->d_name);
-    else if (!dir || entry)
+                           path, more.data);
+    else if (refused)
         status = error_set(err, JITSVC_ERR_IO,
                            "%s: exists and is not a Zarr array or image, so it is not replaced; "
                            "remove it, or write elsewhere",
                            path);
+    strbuf_free(&more);
     zarr_node_free(&node);
-    if (dir)
-        closedir(dir);
     return status;
 }
 

@@ -338,7 +338,13 @@ def test_only_a_store_is_replaced_and_only_by_a_whole_one(cli):
         kept = cli.write(f"{name}.zarr/{name}", text)
         assert "not replaced" in cli.run("a.zarr", "-o", f"{name}.zarr", status=1).stderr
         assert os.listdir(kept.parent) == [name]
-    for name, added in ("c.ome.zarr", "labels/nuclei/zarr.json"), ("c.zarr", "notes.txt"):
+    for name, added in [
+        ("c.ome.zarr", "labels/nuclei/zarr.json"),
+        ("c.zarr", "notes.txt"),
+        ("d.ome.zarr", "0/notes.txt"),
+        ("d.zarr", "2024/notes.txt"),
+        ("e.zarr", ".git/HEAD"),
+    ]:
         for _ in range(2):
             cli.run("a.zarr", "-o", name)
         kept = cli.write(f"{name}/{added}", "mine")
