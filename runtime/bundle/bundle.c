@@ -176,7 +176,8 @@ static bool has_sample_kernels(const bundle *b)
 jitsvc_status bundle_plan(const bundle *b, const pipeline *source, plan **out, jitsvc_error *err)
 {
     plan_options options = {map_file, (void *)b, .wide_as_floats = !has_sample_kernels(b),
-                            .whole_chains = b->version == BUNDLE_WHOLE_CHAINS};
+                            .fusion = b->version == BUNDLE_WHOLE_CHAINS ? FUSE_WHOLE_CHAINS
+                                                                        : FUSE_SHORT_CHAINS};
     return plan_build_with(source, b->plugins, &options, out, err);
 }
 

@@ -112,8 +112,10 @@ jitsvc_status cli_job_open(const cli_options *options, cli_job *out, jitsvc_erro
         status = cli_open_plugins(options, out->pipeline, &out->plugins, err);
     if (status == JITSVC_OK)
         status = pipeline_adopt_sources(out->pipeline, out->plugins, err);
+    plan_options wanted = {.fusion =
+                               options->verb == VERB_WATCH ? FUSE_PIXELS_APART : FUSE_SHORT_CHAINS};
     if (status == JITSVC_OK)
-        status = plan_build(out->pipeline, out->plugins, &out->plan, err);
+        status = plan_build_with(out->pipeline, out->plugins, &wanted, &out->plan, err);
     return status;
 }
 

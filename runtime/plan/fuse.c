@@ -90,23 +90,6 @@ layout node_layout(const node *n)
     return seen;
 }
 
-void node_add_step(scheduler *s, node *n, fused_step step, int after_stage)
-{
-    size_t chain = n->open ? n->open->step_count : n->waiting_count;
-    if (chain == LONGEST_CHAIN && !s->request->plan->whole_chains) {
-        node_settle(s, n);
-        s->out->has_cut_chain = true;
-    }
-    if (n->open && after_stage < s->out->values[n->value].made_in) {
-        *PUSH(&s->out->memory, n->open->steps, n->open->step_count) = step;
-        set_channels(&n->open->layout, step.channels);
-        set_channels(&n->stored, step.channels);
-    } else {
-        n->open = NULL;
-        *PUSH(&s->out->memory, n->waiting, n->waiting_count) = step;
-    }
-}
-
 /* Adds a stage that applies the waiting steps, and returns its port, still open. */
 static port *copy_pixels(scheduler *s, node *n)
 {
@@ -139,6 +122,29 @@ void node_settle(scheduler *s, node *n)
     if (n->waiting_count > 0)
         copy_pixels(s, n);
     node_close(s, n);
+}
+
+void node_add_step(scheduler *s, node *n, fused_step step, int after_stage)
+{
+    fusion how = s->request->plan->fusion;
+    size_t chain = n->open ? n->open->step_count : n->waiting_count;
+    if (chain == LONGEST_CHAIN && how != FUSE_WHOLE_CHAINS) {
+        node_settle(s, n);
+        s->out->has_cut_chain = true;
+    }
+    int made_in = s->out->values[n->value].made_in;
+    if (how == FUSE_PIXELS_APART && n->open && s->out->stages[made_in].kind != STAGE_PIXELS)
+        node_close(s, n);
+    if (n->open && after_stage < made_in) {
+        *PUSH(&s->out->memory, n->open->steps, n->open->step_count) = step;
+        set_channels(&n->open->layout, step.channels);
+        set_channels(&n->stored, step.channels);
+        return;
+    }
+    n->open = NULL;
+    *PUSH(&s->out->memory, n->waiting, n->waiting_count) = step;
+    if (how == FUSE_PIXELS_APART)
+        copy_pixels(s, n);
 }
 
 void node_store_pixels(scheduler *s, node *n, dtype type, const sink_spec *sink)

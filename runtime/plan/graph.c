@@ -70,7 +70,7 @@ static size_t add_phase(builder *b, const char *name)
     plan *phase = &b->graph->nodes[node].phase;
     phase->plugins = b->plan->plugins;
     phase->keys = b->plan->keys;
-    phase->whole_chains = b->plan->whole_chains;
+    phase->fusion = b->plan->fusion;
     return node;
 }
 

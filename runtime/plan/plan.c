@@ -261,7 +261,7 @@ jitsvc_status plan_build_with(const pipeline *source, const registry *plugins,
     plan *p = mem_alloc(sizeof *p);
     p->plugins = plugins;
     p->keys.wide_as_floats = options->wide_as_floats;
-    p->whole_chains = options->whole_chains;
+    p->fusion = options->fusion;
     jitsvc_status status = add_parts(&(planner){p, &p->memory, source, options, err});
     p->keys.unread = status == JITSVC_OK && only_generates(p);
     if (status == JITSVC_OK)

@@ -114,6 +114,13 @@ typedef struct {
     const void *value; /* spec->bytes bytes */
 } plan_constant;
 
+/* How far pixel steps fuse. The results are the same. */
+typedef enum {
+    FUSE_SHORT_CHAINS, /* a long chain is cut, since one kernel for it would be slow to compile */
+    FUSE_WHOLE_CHAINS, /* as the kernels in a bundle of format 1 were made */
+    FUSE_PIXELS_APART  /* short chains that join no service's kernel, so an edit compiles quickly */
+} fusion;
+
 typedef struct {
     arena memory;
     const registry *plugins; /* must outlive the plan */
@@ -137,8 +144,8 @@ typedef struct {
     size_t template_count;
     plan_constant *constants; /* set by the pipeline or --const, each once */
     size_t constant_count;
-    bool has_selections;     /* some reference has `chosen` */
-    bool whole_chains;       /* pixel steps fuse however many they are */
+    bool has_selections; /* some reference has `chosen` */
+    fusion fusion;
     const plan_graph *graph; /* NULL in a phase */
 } plan;
 
@@ -180,7 +187,7 @@ typedef struct {
     const char *(*map_file)(void *user, const plan_file_use *use);
     void *user;
     bool wide_as_floats; /* as in input_keys: the plan's code cannot use built-in stages */
-    bool whole_chains;   /* as in a plan */
+    fusion fusion;
 } plan_options;
 
 jitsvc_status plan_build_with(const pipeline *source, const registry *plugins,

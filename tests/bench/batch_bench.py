@@ -136,10 +136,16 @@ class BatchBench(Bench):
             self.score("its standard error", statistics.stdev(losses) / len(losses) ** 0.5)
 
     def watch(self) -> None:
-        folder, output = self.scratch / "live", self.scratch / "live/out.tif"
+        self.edit_under_watch("alone", [], 0.3)
+        self.edit_under_watch("after resize and unsharp", ["resize:scale=0.5", "unsharp"], 0.4)
+
+    def edit_under_watch(self, name: str, before_it: list[str], gpu_target: float) -> None:
+        folder = self.scratch / f"live{len(before_it)}"
+        output = folder / "out.tif"
         make_inputs(folder, 1, 512)
         (folder / "paint.ini").write_text("[plugin]\nkind = pixel\n")
-        command = self.command("watch", folder / "0", "-p", folder, "-s", "paint", "-o", output)
+        steps = [word for step in [*before_it, "paint"] for word in ("-s", step)]
+        command = self.command("watch", folder / "0", "-p", folder, *steps, "-o", output)
         delays = []
         (folder / "paint.cu").write_text(PAINT.format(0))
         # A cache of its own, so that every edit is new to the compiler.
@@ -163,9 +169,12 @@ class BatchBench(Bench):
             "cuda:0"
             in subprocess.run([command[0], "doctor"], capture_output=True, text=True).stdout
         )
-        target = 0.3 if has_gpu and self.options.device != "cpu" else 0
+        target = gpu_target if has_gpu and self.options.device != "cpu" else 0
         self.score(
-            "from saving a plugin to its output, s", statistics.median(delays[1:]), 0, target
+            f"from saving a plugin to its output, {name}, s",
+            statistics.median(delays[1:]),
+            0,
+            target,
         )
 
     def chains(self) -> None:
