@@ -2,6 +2,7 @@
  * them, and the way to define a kernel that the host can launch.
  *
  *   JITSVC_CUDA, JITSVC_CPU   one is 1 and the other 0
+ *   JITSVC_QUICK              1 if the job is so small that a short compile matters most, else 0
  *   JITSVC_KERNEL(name, bounds, Args, function)
  *       At global scope, defines the kernel `name`, whose every thread calls
  *       `function(const Args &)`. `bounds` is `__launch_bounds__(...)` or nothing. */
@@ -13,6 +14,10 @@
 #else
 #define JITSVC_CUDA 0
 #define JITSVC_CPU 1
+#endif
+
+#ifndef JITSVC_QUICK
+#define JITSVC_QUICK 0
 #endif
 
 /* What is within JITSVC_CHECKED() is compiled only under --sanitize. */

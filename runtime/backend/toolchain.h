@@ -21,6 +21,7 @@ typedef struct {
     /* The symbols that the host will ask for. Everything that they do not reach is dropped. */
     const char *const *kernels, *const *variables;
     size_t kernel_count, variable_count;
+    const char *prefix; /* every symbol that starts with this is in those lists; or NULL */
 } link_desc;
 
 typedef struct toolchain toolchain;
@@ -41,6 +42,12 @@ typedef struct {
     jitsvc_status (*link)(toolchain *, const link_desc *, strbuf *code, strbuf *ptx,
                           jitsvc_error *);
     void (*close)(toolchain *);
+    /* Both are NULL unless the toolchain can link in two steps. The first is link() for a part of a
+     * module, and does nearly all the work. The second joins parts into one cubin, in which the
+     * constants that several of them define exist once. They may share no other symbol. */
+    jitsvc_status (*link_part)(toolchain *, const link_desc *, strbuf *part, jitsvc_error *);
+    jitsvc_status (*join)(toolchain *, const strbuf *parts, size_t count, strbuf *code,
+                          jitsvc_error *);
 } toolchain_ops;
 
 struct toolchain {

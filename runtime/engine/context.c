@@ -101,7 +101,7 @@ static jitsvc_status link_successor(engine *e, target *t, program *prog, const s
         compiler *tools;
         status = engine_compiler(e, t, &tools, &prog->failure);
         if (status == JITSVC_OK)
-            status = module_find_or_build(tools, prog->purpose, items, count, &t->latest,
+            status = module_find_or_build(tools, prog->purpose, items, count, e->quick, &t->latest,
                                           &prog->failure);
         prog->failed_items = status == JITSVC_ERR_PLUGIN ? needed : (digest){0};
     }

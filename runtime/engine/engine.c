@@ -96,6 +96,18 @@ const char *engine_why_cpu(const engine *e)
     return strbuf_text(&e->why_cpu);
 }
 
+void engine_set_quick(engine *e, bool quick)
+{
+    if (e->quick && !quick && e->contexts[0].device->kind == BACKEND_CUDA) {
+        /* Forgetting what the modules hold makes the next run replace them. */
+        for (size_t i = 0; i < e->target_count; i++)
+            module_image_free(&e->targets[i].latest);
+        for (size_t i = 0; i < e->context_count; i++)
+            module_image_free(&e->contexts[i].image);
+    }
+    e->quick = quick;
+}
+
 engine_counts engine_get_counts(engine *e)
 {
     engine_counts counts = {.loads = e->loads};

@@ -59,6 +59,7 @@ struct engine {
     target *targets; /* one per architecture */
     size_t target_count;
     const bundle *bundle;
+    bool quick; /* see engine_set_quick() */
     cache *cache;
     strbuf why_cpu;
     pthread_mutex_t build_lock, runtime_lock, compiler_lock, constants_lock;

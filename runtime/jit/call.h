@@ -7,6 +7,9 @@
 #include "plugin/param.h"
 #include "plugin/rules.h"
 
+/* Starts the name of every generated kernel, and of the variables that describe it. */
+#define KERNEL_PREFIX "jitsvc_kernel_"
+
 typedef union {
     void *pointer;
     int64_t integer;

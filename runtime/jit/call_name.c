@@ -163,6 +163,6 @@ const char *call_name(arena *memory, const call *c, const call_names *names)
     strbuf_puts(&text, c->for_many ? ";many" : "");
     digest sum = hash_bytes(text.data, text.size);
     strbuf_free(&text);
-    return arena_format(memory, "jitsvc_%s_%.20s", c->stage ? "kernel" : "step",
+    return arena_format(memory, "%s%.20s", c->stage ? KERNEL_PREFIX : "jitsvc_step_",
                         digest_hex(sum).text);
 }

@@ -227,7 +227,7 @@ static void add_restore(lowering *l, const stage *s)
     const plugin_source *source = need_source(l, s->step, s->bound.params);
     bool added;
     code_item *item = find_or_add(
-        l->set, arena_format(l->memory, "jitsvc_kernel_restore_%s", source->tag), &added);
+        l->set, arena_format(l->memory, KERNEL_PREFIX "restore_%s", source->tag), &added);
     if (added)
         generate_restore(&l->set->sources.memory, source, item);
     need(l, item);

@@ -13,6 +13,13 @@ typedef struct {
     bool takes_function;
 } writer;
 
+/* What follows "jitsvc" in the names of the call's types. They must lack KERNEL_PREFIX, or the
+ * linker would keep every constant of every template that is given one. */
+static const char *type_tag(const writer *w)
+{
+    return strrchr(w->names->name, '_');
+}
+
 static void add_manifest_mark(strbuf *out, place at)
 {
     includes_add_line_mark(out, at.line, path_name(at.file));
@@ -21,19 +28,19 @@ static void add_manifest_mark(strbuf *out, place at)
 static void add_code_type(writer *w, size_t index, strbuf *out)
 {
     const param_spec *spec = &w->call->step->service->params[index];
-    const char *code = w->call->params[index].text, *name = w->names->name;
+    const char *code = w->call->params[index].text, *tag = type_tag(w);
     if (!code) {
         strbuf_puts(out, "fixed<any_code>");
         return;
     }
     add_manifest_mark(&w->inside, spec->at);
     strbuf_printf(&w->inside,
-                  "struct %s_code%zu { __device__ auto operator()(%s) const { return (\n", name,
-                  index, spec->arguments);
+                  "struct jitsvc%s_code%zu { __device__ auto operator()(%s) const { return (\n",
+                  tag, index, spec->arguments);
     place at = w->call->params[index].at;
     includes_add_line_mark(&w->inside, at.line, at.file ? path_name(at.file) : spec->name);
     strbuf_printf(&w->inside, "%s); } };\n", code);
-    strbuf_printf(out, "fixed<jitsvc_plugin::%s_code%zu>", name, index);
+    strbuf_printf(out, "fixed<jitsvc_plugin::jitsvc%s_code%zu>", tag, index);
 }
 
 static void add_fixed_type(const param_spec *spec, const param_value *value, strbuf *out)
@@ -107,11 +114,11 @@ static void define_steps(writer *w, size_t index)
     }
     strbuf_printf(
         &w->after,
-        "struct %s_steps%zu {\n"
+        "struct jitsvc%s_steps%zu {\n"
         "    static constexpr int count = %zu, param_words = %d;\n"
         "    static constexpr int channels_in = %d, channels_out = %d;\n"
         "    static __device__ __forceinline__ float4 apply(float4 p, const jitsvc::word *w) {\n",
-        w->names->name, index, p->step_count, words, p->channels,
+        type_tag(w), index, p->step_count, words, p->channels,
         p->steps[p->step_count - 1].channels);
     add_step_calls(&w->after, p, steps, false);
     strbuf_puts(&w->after,
@@ -135,7 +142,7 @@ static void add_plain_view_type(writer *w, const call_arg *arg, strbuf *out)
                   dtype_cuda_name(absent ? DT_F32 : p->layout.type), channels,
                   p->native ? "true" : "false", p->bgr ? "true" : "false");
     if (p->step_count > 0)
-        strbuf_printf(out, "%s_steps%zu>", w->names->name, arg->index);
+        strbuf_printf(out, "jitsvc%s_steps%zu>", type_tag(w), arg->index);
     else
         strbuf_printf(out, "jitsvc::no_steps<%d>>", channels);
 }
@@ -224,14 +231,14 @@ static void add_arg_type(writer *w, const call_arg *arg, strbuf *out)
     }
 }
 
-static void add_functor(writer *w, const char *name, const char *types, const char *params,
+static void add_functor(writer *w, const char *tag, const char *types, const char *params,
                         const char *call_text)
 {
     add_manifest_mark(&w->inside, w->call->pass ? w->call->pass->at : w->call->step->service->at);
     strbuf_printf(&w->inside,
-                  "struct %s_call { template <%s> __device__ __forceinline__ auto "
+                  "struct jitsvc%s_call { template <%s> __device__ __forceinline__ auto "
                   "operator()(%s) const -> decltype(%s) { return %s; } };\n",
-                  name, types, params, call_text, call_text);
+                  tag, types, params, call_text, call_text);
 }
 
 /* The arguments with the braces of `args`. The struct that closes as number `longer`, counted from
@@ -261,7 +268,7 @@ static void define_braced_calls(writer *w)
 {
     const call *c = w->call;
     arena memory = {0};
-    const char *name = w->names->name, *kernel = c->pass->kernel, *types = "", *params = "";
+    const char *tag = type_tag(w), *kernel = c->pass->kernel, *types = "", *params = "";
     const char *qualified = arena_copy(&memory, kernel, strcspn(kernel, "<"));
     const char *colon = strrchr(qualified, ':'),
                *plain = kernel + (colon ? colon + 1 - qualified : 0);
@@ -271,18 +278,19 @@ static void define_braced_calls(writer *w)
                               i, i);
     }
     add_manifest_mark(&w->inside, c->pass->at);
-    strbuf_printf(&w->inside, "namespace %s_calls { using jitsvc_plugin::%s;\n", name, qualified);
+    strbuf_printf(&w->inside, "namespace jitsvc%s_calls { using jitsvc_plugin::%s;\n", tag,
+                  qualified);
     for (int i = 0; i <= c->pass->struct_count; i++)
-        add_functor(w, i ? arena_format(&memory, "%s_%d", name, i) : name, types, params,
+        add_functor(w, i ? arena_format(&memory, "%s_%d", tag, i) : tag, types, params,
                     arena_format(&memory, "%s(%s)", plain, braced_arguments(&memory, c, i)));
-    strbuf_printf(&w->inside, "}\nusing %s_calls::%s_call;\n", name, name);
+    strbuf_printf(&w->inside, "}\nusing jitsvc%s_calls::jitsvc%s_call;\n", tag, tag);
     arena_free(&memory);
 }
 
 static void define_call(writer *w)
 {
     char *text = mem_format("jitsvc_plugin::%s(jitsvc_a...)", call_function(w->call));
-    add_functor(w, w->names->name, "class... jitsvc_T", "const jitsvc_T &...jitsvc_a", text);
+    add_functor(w, type_tag(w), "class... jitsvc_T", "const jitsvc_T &...jitsvc_a", text);
     free(text);
 }
 
@@ -290,7 +298,7 @@ static void define_call(writer *w)
 static void define_caller(writer *w, size_t count)
 {
     const call *c = w->call;
-    const char *name = w->names->name;
+    const char *name = w->names->name, *tag = type_tag(w);
     strbuf types = {0};
     for (size_t i = 0; i < count; i++) {
         strbuf_puts(&types, ",\n    ");
@@ -298,14 +306,16 @@ static void define_caller(writer *w, size_t count)
     }
     int struct_count = c->pass ? c->pass->struct_count : 0;
     (struct_count > 0 ? define_braced_calls : define_call)(w);
-    strbuf_printf(&w->after,
-                  "namespace jitsvc::glue {\nusing %s_caller = caller<jitsvc_plugin::%s_call%s>;\n"
-                  "static_assert(%s_caller::fits && %s_caller::gives<%s>",
-                  name, name, strbuf_text(&types), name, name, c->pass ? "void" : "float4");
+    strbuf_printf(
+        &w->after,
+        "namespace jitsvc::glue {\nusing %s_caller = caller<jitsvc_plugin::jitsvc%s_call%s>;\n"
+        "static_assert(%s_caller::fits && %s_caller::gives<%s>",
+        name, tag, strbuf_text(&types), name, name, c->pass ? "void" : "float4");
     /* C++ would set a missing member to 0, so no struct may have room for another. */
     for (int i = 1; i <= struct_count; i++)
-        strbuf_printf(&w->after, " && !%s_caller::also_suits<jitsvc_plugin::%s_calls::%s_%d_call>",
-                      name, name, name, i);
+        strbuf_printf(&w->after,
+                      " && !%s_caller::also_suits<jitsvc_plugin::jitsvc%s_calls::jitsvc%s_%d_call>",
+                      name, tag, tag, i);
     strbuf_printf(&w->after, ", \"" MISMATCH_MARK "%s\");\n", name);
     for (size_t i = 0; i < call_parameter_count(c); i++)
         strbuf_printf(&w->after,

@@ -2,10 +2,15 @@
  * each plugin, and one for the runtime that defines the shared constants. The text of all units is
  * the module's cache key. On a miss the units compile in parallel, each through the cache too, and
  * are linked once. Each item also gets a hint in the cache that names the last module it was linked
- * into, so a later run can load that larger module at once. */
+ * into, so a later run can load that larger module at once.
+ *
+ * Nearly all of a GPU's compile is in that link. A quick build shortens it in two ways, at a cost
+ * in the kernels' speed. Plugins that test JITSVC_QUICK find it set. And the items are sorted into
+ * parts (parts.h), which are built and cached side by side like modules, and then joined. */
 #include "jit/module.h"
 
 #include "base/threads.h"
+#include "jit/parts.h"
 #include "jit/unit.h"
 
 #include <stdio.h>
@@ -14,6 +19,8 @@
 
 enum { CONSTANT_MEMORY_BYTES = 65536 };
 
+typedef enum { BUILD_FULL, BUILD_QUICK, BUILD_PART /* of a quick build */ } build_kind;
+
 typedef struct {
     compiler *compiler;
     arena memory;
@@ -21,6 +28,9 @@ typedef struct {
     size_t item_count;
     unit *units; /* the runtime's first */
     size_t unit_count;
+    bool is_part;
+    item_list *parts; /* if it is to be joined from them */
+    size_t part_count;
     digest key;
 } module_plan;
 
@@ -66,9 +76,9 @@ static int compare_fragments(const void *a, const void *b)
     return strcmp((*(const fragment *const *)a)->name, (*(const fragment *const *)b)->name);
 }
 
-static module_plan plan_module(compiler *c, code_item *const *items, size_t count)
+static module_plan plan_module(compiler *c, code_item *const *items, size_t count, build_kind kind)
 {
-    module_plan m = {.compiler = c, .key = c->key};
+    module_plan m = {.compiler = c, .is_part = kind == BUILD_PART, .key = c->key};
     code_item **sorted = arena_copy(&m.memory, items, count * sizeof *items);
     qsort(sorted, count, sizeof *sorted, compare_items);
     *PUSH(&m.memory, m.units, m.unit_count) = (unit){0};
@@ -86,9 +96,13 @@ static module_plan plan_module(compiler *c, code_item *const *items, size_t coun
     for (unit *u = m.units; u < m.units + m.unit_count; u++) {
         if (u->fragment_count > 1)
             qsort(u->fragments, u->fragment_count, sizeof *u->fragments, compare_fragments);
+        u->quick = kind != BUILD_FULL && u->source &&
+                   name_set_has(&u->source->text.outline.names, "JITSVC_QUICK");
         unit_write(u, false, &text);
     }
-    hash_add_text(&m.key, "module");
+    if (kind == BUILD_QUICK && c->tools->ops->join)
+        m.part_count = parts_find(&m.memory, m.items, m.item_count, &m.parts);
+    hash_add_text(&m.key, m.is_part ? "part" : m.part_count ? "joined module" : "linked module");
     hash_add(&m.key, text.data, text.size);
     strbuf_free(&text);
     return m;
@@ -210,12 +224,13 @@ static jitsvc_status link_units(module_plan *m, module_image *out, strbuf *ptx, 
     strbuf *objects = arena_alloc(&m->memory, m->unit_count * sizeof *objects);
     for (size_t i = 0; i < m->unit_count; i++)
         objects[i] = m->units[i].object;
-    link_desc link = {objects,         m->unit_count, kernels.items,
-                      variables.items, kernels.count, variables.count};
+    link_desc link = {objects,       m->unit_count,   kernels.items, variables.items,
+                      kernels.count, variables.count, KERNEL_PREFIX};
     toolchain *tools = m->compiler->tools;
-    m->compiler->links++;
     compiler_announce(m->compiler);
-    jitsvc_status status = tools->ops->link(tools, &link, &out->code, ptx, err);
+    m->compiler->links += !m->is_part;
+    jitsvc_status status = m->is_part ? tools->ops->link_part(tools, &link, &out->code, err)
+                                      : tools->ops->link(tools, &link, &out->code, ptx, err);
     return status == JITSVC_ERR_PLUGIN && err
                ? units_explain_link(m->compiler, m->units + 1, m->unit_count - 1, err)
                : status;
@@ -234,6 +249,66 @@ static void keep_module(const compiler *c, const module_image *image, const strb
     compiler_keep(c, ".", name, strbuf_text(ptx), strlen(strbuf_text(ptx)));
 }
 
+static jitsvc_status build_whole(module_plan *m, module_image *out, strbuf *ptx, jitsvc_error *err)
+{
+    strbuf_truncate(&out->symbol_table, 0);
+    jitsvc_status status = compile_units(m, out, err);
+    return status == JITSVC_OK ? link_units(m, out, ptx, err) : status;
+}
+
+typedef struct {
+    module_plan plan;
+    module_image image;
+    jitsvc_status status;
+    jitsvc_error error;
+} part_build;
+
+static void build_part(void *user, size_t index)
+{
+    part_build *part = (part_build *)user + index;
+    module_plan *m = &part->plan;
+    if (fetch(m->compiler, m->key, &part->image))
+        return;
+    part->status = build_whole(m, &part->image, NULL, &part->error);
+    if (part->status == JITSVC_OK)
+        store(m->compiler, m->key, &part->image);
+}
+
+static jitsvc_status join_parts(module_plan *m, const part_build *parts, module_image *out,
+                                jitsvc_error *err)
+{
+    size_t count = m->part_count;
+    strbuf *codes = arena_alloc(&m->memory, count * sizeof *codes);
+    strbuf_truncate(&out->symbol_table, 0);
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].status != JITSVC_OK)
+            return error_set(err, parts[i].status, "%s", parts[i].error.message);
+        codes[i] = parts[i].image.code;
+        strbuf_puts(&out->symbol_table, strbuf_text(&parts[i].image.symbol_table));
+    }
+    toolchain *tools = m->compiler->tools;
+    m->compiler->links++;
+    jitsvc_status status = tools->ops->join(tools, codes, count, &out->code, err);
+    return status == JITSVC_ERR_PLUGIN && err
+               ? units_explain_link(m->compiler, m->units + 1, m->unit_count - 1, err)
+               : status;
+}
+
+static jitsvc_status build_in_parts(module_plan *m, module_image *out, jitsvc_error *err)
+{
+    size_t count = m->part_count;
+    part_build *parts = arena_alloc(&m->memory, count * sizeof *parts);
+    for (size_t i = 0; i < count; i++)
+        parts[i].plan = plan_module(m->compiler, m->parts[i].items, m->parts[i].count, BUILD_PART);
+    parallel_threads(threads_available(), count, build_part, parts);
+    jitsvc_status status = join_parts(m, parts, out, err);
+    for (size_t i = 0; i < count; i++) {
+        module_plan_free(&parts[i].plan);
+        module_image_free(&parts[i].image);
+    }
+    return status;
+}
+
 static jitsvc_status build(module_plan *m, module_image *out, strbuf *ptx, jitsvc_error *err)
 {
     compiler *c = m->compiler;
@@ -242,12 +317,9 @@ static jitsvc_status build(module_plan *m, module_image *out, strbuf *ptx, jitsv
     strbuf kept_ptx = {0};
     if (!ptx && c->keep_dir && c->tools->kind == BACKEND_CUDA)
         ptx = &kept_ptx;
-    strbuf_truncate(&out->symbol_table, 0);
     jitsvc_status status = check_constants_fit(&m->units[0], err);
     if (status == JITSVC_OK)
-        status = compile_units(m, out, err);
-    if (status == JITSVC_OK)
-        status = link_units(m, out, ptx, err);
+        status = m->part_count > 0 ? build_in_parts(m, out, err) : build_whole(m, out, ptx, err);
     if (status == JITSVC_OK) {
         store(c, m->key, out);
         keep_module(c, out, ptx ? ptx : &kept_ptx);
@@ -259,7 +331,7 @@ static jitsvc_status build(module_plan *m, module_image *out, strbuf *ptx, jitsv
 jitsvc_status module_build(compiler *c, code_item *const *items, size_t count, module_image *out,
                            strbuf *ptx, jitsvc_error *err)
 {
-    module_plan m = plan_module(c, items, count);
+    module_plan m = plan_module(c, items, count, BUILD_FULL);
     jitsvc_status status = build(&m, out, ptx, err);
     module_plan_free(&m);
     return status;
@@ -295,11 +367,21 @@ static bool follow_hints(const module_plan *m, digest purpose, module_image *out
 }
 
 jitsvc_status module_find_or_build(compiler *c, digest purpose, code_item *const *items,
-                                   size_t count, module_image *out, jitsvc_error *err)
+                                   size_t count, bool quick, module_image *out, jitsvc_error *err)
 {
-    module_plan m = plan_module(c, items, count);
+    module_plan m = plan_module(c, items, count, BUILD_FULL);
+    bool found = follow_hints(&m, purpose, out);
+    if (!found && quick && c->tools->kind == BACKEND_CUDA && !c->keep_dir) {
+        module_plan shorter = plan_module(c, items, count, BUILD_QUICK);
+        /* No full build may follow a hint to slower code. */
+        if (!digest_equal(shorter.key, m.key))
+            hash_add_text(&purpose, "quick");
+        found = fetch(c, m.key, out) || follow_hints(&shorter, purpose, out);
+        module_plan_free(&m);
+        m = shorter;
+    }
     jitsvc_status status = JITSVC_OK;
-    if (!follow_hints(&m, purpose, out)) {
+    if (!found) {
         status = build(&m, out, NULL, err);
         for (size_t i = 0; i < m.item_count && status == JITSVC_OK; i++)
             cache_put(c->cache, hint_key(c, purpose, m.items[i]), &m.key, sizeof m.key);

@@ -16,6 +16,7 @@ typedef struct {
     size_t fragment_count;
     shared_constant *constants; /* the runtime's unit: those of every other */
     size_t constant_count;
+    bool quick; /* JITSVC_QUICK is 1 */
 
     /* What compiling it gives. */
     arena memory;

@@ -85,7 +85,7 @@ static bool is_constant_symbol(const plugin_source *source, const char *symbol)
 /* A name that the text never spells may have been pasted together by its macros. */
 static bool is_own_c_name(const plugin_source *source, const char *symbol)
 {
-    if (text_starts_with(symbol, "_Z") || text_starts_with(symbol, "jitsvc_kernel_"))
+    if (text_starts_with(symbol, "_Z") || text_starts_with(symbol, KERNEL_PREFIX))
         return false;
     return name_set_has(&source->text.outline.names, symbol) ||
            (*symbol != '_' && !text_starts_with(symbol, "jitsvc_"));

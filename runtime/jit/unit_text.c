@@ -229,6 +229,8 @@ static void add_plugin(strbuf *out, const unit *u, bool probe)
 
 void unit_write(const unit *u, bool probe, strbuf *out)
 {
+    if (u->quick)
+        strbuf_puts(out, "#define JITSVC_QUICK 1\n");
     strbuf_puts(out, "#include \"jitsvc/prelude.cuh\"\n");
     if (probe)
         strbuf_puts(out, "#define JITSVC_PROBE\n");

@@ -9,6 +9,8 @@ import pytest
 from harness import BUILD, JITSVC, Cli
 
 os.environ.setdefault("JITSVC_CACHE_DIR", str(BUILD / "test-cache"))
+# The tests' inputs are small, but it is the kernels of large jobs that have many paths to cover.
+os.environ.setdefault("JITSVC_COMPILE", "full")
 os.environ.pop("JITSVC_PLUGIN_PATH", None)
 
 

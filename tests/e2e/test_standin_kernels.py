@@ -73,8 +73,8 @@ class StandIn(Cli):
 def kernels_in(unit: Path):
     """Pairs each generated kernel's name with its "PLUGIN.FUNCTION", and with its stage's body."""
     text = unit.read_text()
-    for name, function in re.findall(r"^struct (\w+)_call .*? jitsvc_plugin::(\w+)", text, re.M):
-        yield name, f"{unit.parent.name}.{function}"
+    for tag, function in re.findall(r"^struct jitsvc_(\w+)_call .*?plugin::(\w+)", text, re.M):
+        yield f"jitsvc_kernel_{tag}", f"{unit.parent.name}.{function}"
     for name, body in re.findall(r"void (\w+)_body\([^)]*\) \{([^}]*)", text):
         yield from ((name, function) for function in re.findall(STAGE_BODY, body))
 

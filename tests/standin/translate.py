@@ -19,6 +19,11 @@ OPTIONS = (
 SUPPLIED = {"vprintf", "__assertfail", "malloc", "free"}
 FUNCTION = re.compile(r"\.(?:entry|func) ?(?:\(([^)]*)\))? ?([\w$]+) ?(?:\(([^)]*)\))?(.*)")
 VARIABLE = re.compile(r"\.([bsuf]\d+) (?:\.\w+ (?:\d+ )?)*([\w$%]+)(?:\[(\d*)\])?(?: ?= ?(.*))?$")
+PRIVATE = re.compile(
+    r"^(?:(?:\.weak )?\.func\s+(?:\([^)]*\))?|(?:\.weak )?\.(?:global|shared) [^=;\n]*\.[bsuf]\d+"
+    r"|\.const [^=;\n]*\.[bsuf]\d+)\s*([\w$]+)",
+    re.M,
+)
 # A label, a brace, or a statement with the `;` or `{` that ends it.
 TOKEN = re.compile(
     r" ?(?:([\w$]+) ?:(?!:)|([{}])|((?:\.\w+ )?\.(?:entry|func)[^{;]*)([{;])|([^;]*);)"
@@ -37,9 +42,28 @@ class Variable:
         self.bytes = self.count * bits(self.type) // 8
 
 
+def join(ptx: str) -> str:
+    """Joins the texts of parts as a linker would: private names differ, shared constants merge."""
+    seen: set[str] = set()
+
+    def first_only(line: re.Match[str]) -> str:
+        name = Variable(line[0][:-1]).name
+        text = "" if name in seen else line[0]
+        seen.add(name)
+        return text
+
+    parts = re.split(r"^\.version.*", ptx, flags=re.M)
+    for number in range(2, len(parts)):
+        for name in set(PRIVATE.findall(parts[number])):
+            whole_word = rf"(?<![\w$]){re.escape(name)}(?![\w$])"
+            parts[number] = re.sub(whole_word, f"{name}_part{number}", parts[number])
+    text = re.sub(r"^\.visible \.const .*;", first_only, "".join(parts), flags=re.M)
+    return re.sub(r"^\.extern \.shared .*;", first_only, text, flags=re.M)
+
+
 class Module:
     def __init__(self, ptx: str) -> None:
-        code = re.split(r"^\s*\.section", ptx, flags=re.M)[0]
+        code = re.split(r"^\s*\.section", join(ptx), flags=re.M)[0]
         text = re.sub(
             r"//.*|^\s*\.(version|target|address_size|loc|file)\b.*", "", code, flags=re.M
         )

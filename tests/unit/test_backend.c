@@ -59,7 +59,7 @@ static void build_module(bench *b)
     assert_ok(toolchain_open(b->dev->kind, b->dev->arch, &tools, &err), err);
     for (size_t i = 0; i < 2; i++)
         assert_ok(tools->ops->compile(tools, &units[i], &objects[i], &err), err);
-    link_desc link = {objects, 2, kernels, variables, COUNT_OF(kernels), COUNT_OF(variables)};
+    link_desc link = {objects, 2, kernels, variables, COUNT_OF(kernels), COUNT_OF(variables), NULL};
     assert_ok(tools->ops->link(tools, &link, &b->code, &b->ptx, &err), err);
     tools->ops->close(tools);
     strbuf_free(&objects[0]);

@@ -292,7 +292,10 @@ static char *choose_options(bool clang)
 
 jitsvc_status cpu_toolchain_open(toolchain **out, jitsvc_error *err)
 {
-    static const toolchain_ops ops = {cpu_compile, cpu_symbols, cpu_link, cpu_toolchain_close};
+    static const toolchain_ops ops = {.compile = cpu_compile,
+                                      .symbols = cpu_symbols,
+                                      .link = cpu_link,
+                                      .close = cpu_toolchain_close};
     char *program;
     jitsvc_status status = find_compiler(&program, err);
     if (status != JITSVC_OK)

@@ -1,6 +1,7 @@
 #include "backend/cuda/compiler_output.h"
 
 #include "backend/common.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -139,4 +140,22 @@ void ptx_pin_rounding(const char *ptx, strbuf *out)
             strbuf_add(out, ptx, length + gap);
         ptx += length + gap;
     }
+}
+
+/* The `asm` closes the function that it stands in, and opens another for the compiler to close. */
+void ptx_as_source(const char *ptx, strbuf *out)
+{
+    static const char strong[] = "\n.visible .const ";
+    digest_text tag = digest_hex(hash_bytes(ptx, strlen(ptx)));
+    const char *header = strstr(ptx, "\n.address_size");
+    ptx = header ? strchrnul(header + 1, '\n') : ptx;
+    strbuf_printf(out,
+                  "extern \"C\" __device__ void jitsvc_part_%s() { asm volatile(R\"%.16s(ret;\n}",
+                  tag.text, tag.text);
+    for (const char *found; (found = strstr(ptx, strong)); ptx = found + strlen(strong)) {
+        strbuf_add(out, ptx, (size_t)(found - ptx));
+        strbuf_puts(out, "\n.weak .const ");
+    }
+    strbuf_puts(out, ptx);
+    strbuf_printf(out, "\n.func jitsvc_end_of_part()\n{)%.16s\"); }\n", tag.text);
 }

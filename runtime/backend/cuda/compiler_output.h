@@ -12,5 +12,8 @@ void linker_log_errors(const char *log, strbuf *out);
 void ptx_list_symbols(const char *ptx, strbuf *out);
 /* Appends `ptx` with explicit rounding, which forbids whoever assembles it to contract a*b+c. */
 void ptx_pin_rounding(const char *ptx, strbuf *out);
+/* Appends CUDA source that compiles to this PTX, with its visible constants made weak so that a
+ * link keeps one of each. It also defines an empty function, jitsvc_part_ and the PTX's hash. */
+void ptx_as_source(const char *ptx, strbuf *out);
 
 #endif

@@ -1,9 +1,11 @@
-/* NVRTC compiles each unit to LTO-IR, and nvJitLink links them into a cubin. */
+/* NVRTC compiles each unit to LTO-IR, and nvJitLink links them into a cubin. From CUDA 13 it can
+ * also make a relocatable cubin of each part of a module, and join those. */
 #include "backend/common.h"
 
 #include "backend/cuda/compiler_output.h"
 #include "backend/cuda/driver.h"
 #include "backend/cuda/install.h"
+#include "base/text.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,13 +16,28 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
-enum { NVRTC_ERROR_COMPILATION = 6, LINK_INPUT_LTOIR = 3, NVRTC_WITH_CACHE = 1209 };
+enum { NVRTC_ERROR_COMPILATION = 6, NVRTC_WITH_CACHE = 1209, LINKER_WITH_PARTS = 1300 };
+enum { LINK_INPUT_CUBIN = 1, LINK_INPUT_LTOIR = 3 };
 
 /* Raising the stack limit would affect the whole host program. */
 #define COMPILE_OPTIONS "-std=c++20 -rdc=true -default-device -device-int128 -w"
 #define STACK_OPTION "-modify-stack-limit=false"
-/* A link without -lto accepts duplicate symbols silently, and can crash after one with it. */
+/* Units are always linked with -lto, which finds duplicate symbols. */
 #define LINK_OPTIONS "-lto -optimize-unused-variables -Xptxas=-fmad=false"
+
+/* What NVRTC is to make. The PTX is quick and unoptimised, and the cubin relocatable. */
+typedef enum { TO_LTOIR, TO_PTX, TO_CUBIN } compile_goal;
+
+/* One use of nvJitLink. */
+typedef struct {
+    const char *options;
+    int input_kind;
+    bool gives_ptx;
+} link_step;
+
+static const link_step units_to_cubin = {LINK_OPTIONS, LINK_INPUT_LTOIR, false};
+static const link_step units_to_ptx = {LINK_OPTIONS " -ptx", LINK_INPUT_LTOIR, true};
+static const link_step parts_to_cubin = {"", LINK_INPUT_CUBIN, false};
 
 /* NVRTC and nvJitLink hand everything over in the same way: its size, then its bytes. */
 typedef struct {
@@ -36,7 +53,7 @@ typedef struct {
     const char *(*error_name)(int result);
     int (*arch_count)(int *count);
     int (*archs)(int *archs);
-    product log, ltoir, ptx;
+    product log, ltoir, ptx, cubin;
 } nvrtc_api;
 
 typedef struct {
@@ -77,6 +94,8 @@ static jitsvc_status load_nvrtc(cuda_toolchain *cuda, jitsvc_error *err)
         {"nvrtcGetProgramLog", offsetof(nvrtc_api, log.get)},
         {"nvrtcGetLTOIRSize", offsetof(nvrtc_api, ltoir.size)},
         {"nvrtcGetLTOIR", offsetof(nvrtc_api, ltoir.get)},
+        {"nvrtcGetCUBINSize", offsetof(nvrtc_api, cubin.size)},
+        {"nvrtcGetCUBIN", offsetof(nvrtc_api, cubin.get)},
         {"nvrtcGetPTXSize", offsetof(nvrtc_api, ptx.size)},
         {"nvrtcGetPTX", offsetof(nvrtc_api, ptx.get)},
     };
@@ -161,15 +180,18 @@ static int create_program(const nvrtc_api *nvrtc, const unit_source *unit, arena
                          names.items);
 }
 
-static word_list compile_options(const cuda_toolchain *cuda, bool quick, arena *memory)
+static word_list compile_options(const cuda_toolchain *cuda, compile_goal goal, arena *memory)
 {
     word_list options = {.memory = memory};
     word_list_split(&options, COMPILE_OPTIONS " " STACK_OPTION);
-    word_list_add(&options, arena_format(memory, "-arch=compute_%d", cuda->base.arch));
-    if (!quick)
+    word_list_add(&options, arena_format(memory, "-arch=%s_%d", goal == TO_CUBIN ? "sm" : "compute",
+                                         cuda->base.arch));
+    if (goal == TO_LTOIR)
         word_list_split(&options, cuda->base.line_info ? "-dlto -lineinfo" : "-dlto");
+    if (goal == TO_CUBIN)
+        word_list_split(&options, "-minimal -fmad=false");
     if (cuda->install.version >= NVRTC_WITH_CACHE) /* using that cache would start the driver */
-        word_list_split(&options, quick ? "--no-cache -Ofc=max" : "--no-cache");
+        word_list_split(&options, goal == TO_PTX ? "--no-cache -Ofc=max" : "--no-cache");
     for (size_t i = 0; i < cuda->install.include_dir_count; i++)
         word_list_add(&options, arena_format(memory, "-I%s", cuda->install.include_dirs[i]));
     return options;
@@ -192,8 +214,7 @@ static jitsvc_status compile_failed(const nvrtc_api *nvrtc, void *program, int r
     return status;
 }
 
-/* A quick compile gives PTX, and the other LTO-IR. */
-static jitsvc_status run_nvrtc(cuda_toolchain *cuda, const unit_source *unit, bool quick,
+static jitsvc_status run_nvrtc(cuda_toolchain *cuda, const unit_source *unit, compile_goal goal,
                                strbuf *out, jitsvc_error *err)
 {
     jitsvc_status status = ensure_loaded(cuda, err);
@@ -202,12 +223,15 @@ static jitsvc_status run_nvrtc(cuda_toolchain *cuda, const unit_source *unit, bo
     const nvrtc_api *nvrtc = &cuda->nvrtc;
     arena memory = {0};
     void *program = NULL;
-    word_list options = compile_options(cuda, quick, &memory);
+    word_list options = compile_options(cuda, goal, &memory);
     int result = create_program(nvrtc, unit, &memory, &program);
     if (result == 0)
         result = nvrtc->compile(program, (int)options.count, options.items);
     if (result == 0)
-        result = fetch(quick ? &nvrtc->ptx : &nvrtc->ltoir, program, out);
+        result = fetch(goal == TO_LTOIR ? &nvrtc->ltoir
+                       : goal == TO_PTX ? &nvrtc->ptx
+                                        : &nvrtc->cubin,
+                       program, out);
     if (result != 0)
         status = compile_failed(nvrtc, program, result, err);
     if (program)
@@ -219,7 +243,7 @@ static jitsvc_status run_nvrtc(cuda_toolchain *cuda, const unit_source *unit, bo
 static jitsvc_status cuda_compile(toolchain *tools, const unit_source *unit, strbuf *object,
                                   jitsvc_error *err)
 {
-    return run_nvrtc((cuda_toolchain *)tools, unit, false, object, err);
+    return run_nvrtc((cuda_toolchain *)tools, unit, TO_LTOIR, object, err);
 }
 
 static jitsvc_status cuda_symbols(toolchain *tools, const unit_source *unit, strbuf *list,
@@ -227,26 +251,36 @@ static jitsvc_status cuda_symbols(toolchain *tools, const unit_source *unit, str
 {
     strbuf ptx = {0};
     strbuf_truncate(list, 0);
-    jitsvc_status status = run_nvrtc((cuda_toolchain *)tools, unit, true, &ptx, err);
+    jitsvc_status status = run_nvrtc((cuda_toolchain *)tools, unit, TO_PTX, &ptx, err);
     ptx_list_symbols(strbuf_text(&ptx), list);
     strbuf_free(&ptx);
     return status;
 }
 
-static word_list link_options(const cuda_toolchain *cuda, const link_desc *link, bool to_ptx,
-                              arena *memory)
+/* The linker takes each name as a part of a name, and spends up to 30 ms searching for it. So one
+ * prefix stands for all the names that have it. */
+static void add_used(word_list *options, const char *kind, const char *const *names, size_t count,
+                     const char *prefix)
+{
+    if (prefix)
+        word_list_add(options, arena_format(options->memory, "-%s-used=%s", kind, prefix));
+    for (size_t i = 0; i < count; i++)
+        if (!prefix || !text_starts_with(names[i], prefix))
+            word_list_add(options, arena_format(options->memory, "-%s-used=%s", kind, names[i]));
+}
+
+static word_list link_options(const cuda_toolchain *cuda, const link_desc *link,
+                              const link_step *step, arena *memory)
 {
     word_list options = {.memory = memory};
-    word_list_split(&options, to_ptx ? LINK_OPTIONS " -ptx" : LINK_OPTIONS);
+    word_list_split(&options, step->options);
     if (cuda->base.line_info)
         word_list_add(&options, "-lineinfo");
     if (cuda->install.version >= NVRTC_WITH_CACHE)
         word_list_add(&options, "-no-cache");
     word_list_add(&options, arena_format(memory, "-arch=sm_%d", cuda->base.arch));
-    for (size_t i = 0; i < link->kernel_count; i++)
-        word_list_add(&options, arena_format(memory, "-kernels-used=%s", link->kernels[i]));
-    for (size_t i = 0; i < link->variable_count; i++)
-        word_list_add(&options, arena_format(memory, "-variables-used=%s", link->variables[i]));
+    add_used(&options, "kernels", link->kernels, link->kernel_count, link->prefix);
+    add_used(&options, "variables", link->variables, link->variable_count, link->prefix);
     return options;
 }
 
@@ -263,31 +297,32 @@ static int complete_link(const linker_api *linker, void *handle)
 #endif
 }
 
-static jitsvc_status run_linker(const cuda_toolchain *cuda, const link_desc *link, bool to_ptx,
-                                strbuf *out, jitsvc_error *err)
+static jitsvc_status run_linker(const cuda_toolchain *cuda, const link_desc *link,
+                                const link_step *step, strbuf *out, jitsvc_error *err)
 {
     const linker_api *linker = &cuda->linker;
     arena memory = {0};
     strbuf log = {0}, errors = {0};
     void *handle = NULL;
-    word_list options = link_options(cuda, link, to_ptx, &memory);
+    word_list options = link_options(cuda, link, step, &memory);
     int result = linker->create(&handle, (unsigned)options.count, options.items);
     if (result != 0)
         handle = NULL; /* version 12.4 crashes on destroying it */
     for (size_t i = 0; i < link->object_count && result == 0; i++)
-        result = linker->add(handle, LINK_INPUT_LTOIR, link->objects[i].data, link->objects[i].size,
+        result = linker->add(handle, step->input_kind, link->objects[i].data, link->objects[i].size,
                              "unit");
     jitsvc_status blame = result == 0 ? JITSVC_ERR_PLUGIN : JITSVC_ERR_DEVICE;
     if (result == 0)
         result = complete_link(linker, handle);
     if (result == 0)
-        result = fetch(to_ptx ? &linker->ptx : &linker->cubin, handle, out);
+        result = fetch(step->gives_ptx ? &linker->ptx : &linker->cubin, handle, out);
     if (handle) {
         fetch(&linker->log, handle, &log);
         linker->destroy(&handle);
     }
     linker_log_errors(strbuf_text(&log), &errors);
-    jitsvc_status status = result == 0
+    /* A link without -lto logs a duplicate symbol, and then succeeds. */
+    jitsvc_status status = result == 0 && !strstr(strbuf_text(&errors), "Multiple definition")
                                ? JITSVC_OK
                                : error_set(err, blame, "cannot link (nvJitLink error %d): %s",
                                            result, strbuf_text(&errors));
@@ -303,15 +338,44 @@ static jitsvc_status cuda_link(toolchain *tools, const link_desc *link, strbuf *
     cuda_toolchain *cuda = (cuda_toolchain *)tools;
     jitsvc_status status = ensure_loaded(cuda, err);
     if (status == JITSVC_OK)
-        status = run_linker(cuda, link, false, code, err);
+        status = run_linker(cuda, link, &units_to_cubin, code, err);
     if (status != JITSVC_OK || !ptx)
         return status;
     strbuf loose = {0};
-    status = run_linker(cuda, link, true, &loose, err);
+    status = run_linker(cuda, link, &units_to_ptx, &loose, err);
     strbuf_truncate(ptx, 0);
     ptx_pin_rounding(strbuf_text(&loose), ptx);
     strbuf_free(&loose);
     return status;
+}
+
+/* NVRTC assembles the part, because nvJitLink's relocatable output is wrong: with -r, version 13.0
+ * fixes the addresses of shared arrays and private constants before they have any. */
+static jitsvc_status cuda_link_part(toolchain *tools, const link_desc *link, strbuf *part,
+                                    jitsvc_error *err)
+{
+    cuda_toolchain *cuda = (cuda_toolchain *)tools;
+    strbuf ptx = {0}, text = {0};
+    jitsvc_status status = ensure_loaded(cuda, err);
+    if (status == JITSVC_OK)
+        status = run_linker(cuda, link, &units_to_ptx, &ptx, err);
+    if (status == JITSVC_OK) {
+        ptx_as_source(strbuf_text(&ptx), &text);
+        status =
+            run_nvrtc(cuda, &(unit_source){.main = {"part.cu", text.data}}, TO_CUBIN, part, err);
+    }
+    strbuf_free(&ptx);
+    strbuf_free(&text);
+    return status;
+}
+
+static jitsvc_status cuda_join(toolchain *tools, const strbuf *parts, size_t count, strbuf *code,
+                               jitsvc_error *err)
+{
+    cuda_toolchain *cuda = (cuda_toolchain *)tools;
+    link_desc link = {.objects = parts, .object_count = count};
+    jitsvc_status status = ensure_loaded(cuda, err);
+    return status == JITSVC_OK ? run_linker(cuda, &link, &parts_to_cubin, code, err) : status;
 }
 
 static void cuda_toolchain_close(toolchain *tools)
@@ -332,9 +396,14 @@ static long long file_bytes(const char *path)
 
 static jitsvc_status open_suiting(install_needs needs, toolchain **out, jitsvc_error *err)
 {
-    static const toolchain_ops ops = {cuda_compile, cuda_symbols, cuda_link, cuda_toolchain_close};
+    static const toolchain_ops whole = {.compile = cuda_compile,
+                                        .symbols = cuda_symbols,
+                                        .link = cuda_link,
+                                        .close = cuda_toolchain_close};
+    static const toolchain_ops in_parts = {cuda_compile,         cuda_symbols,   cuda_link,
+                                           cuda_toolchain_close, cuda_link_part, cuda_join};
     cuda_toolchain *cuda = mem_alloc(sizeof *cuda);
-    cuda->base = (toolchain){.ops = &ops, .kind = BACKEND_CUDA, .arch = needs.arch};
+    cuda->base = (toolchain){.ops = &whole, .kind = BACKEND_CUDA, .arch = needs.arch};
     pthread_mutex_init(&cuda->lock, NULL);
     compiler_install *install = &cuda->install;
     jitsvc_status status = install_find_compiler(needs, install, err);
@@ -342,6 +411,8 @@ static jitsvc_status open_suiting(install_needs needs, toolchain **out, jitsvc_e
         cuda_toolchain_close(&cuda->base);
         return status;
     }
+    if (install->version >= LINKER_WITH_PARTS)
+        cuda->base.ops = &in_parts;
     /* The libraries' sizes tell builds of one version apart, on any machine. */
     cuda->base.identity = arena_format(
         &install->memory, "nvrtc %d %lld %lld, sm_%d, " COMPILE_OPTIONS " " LINK_OPTIONS,

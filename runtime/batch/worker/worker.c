@@ -19,6 +19,8 @@
 
 /* A reference file that takes more of the memory than one part in this is read for each input. */
 enum { KEPT_FILE_DIVISOR = 16 };
+/* On fewer bytes than this, faster kernels would not save the second that they take to compile. */
+enum { QUICK_BELOW_BYTES = 64 << 20 };
 
 typedef struct {
     worker_context context;
@@ -146,6 +148,20 @@ static jitsvc_status open_journal(worker *w, const char *path, jitsvc_error *err
     return JITSVC_OK;
 }
 
+static jitsvc_status choose_compile(worker *w, const round_order *order, jitsvc_error *err)
+{
+    const batch_options *options = w->context.options;
+    const char *mode = getenv("JITSVC_COMPILE");
+    bool quick = mode && strcmp(mode, "quick") == 0;
+    if (!mode || !*mode || strcmp(mode, "auto") == 0)
+        quick = options->watching || (!options->profile && order->input_bytes < QUICK_BELOW_BYTES);
+    else if (!quick && strcmp(mode, "full") != 0)
+        return error_set(err, JITSVC_ERR_USAGE,
+                         "JITSVC_COMPILE is \"%s\", expected auto, quick or full", mode);
+    engine_set_quick(w->context.engine, quick);
+    return JITSVC_OK;
+}
+
 static void begin_round(worker *w, message *m)
 {
     worker_context *context = &w->context;
@@ -163,6 +179,8 @@ static void begin_round(worker *w, message *m)
     if (status == JITSVC_OK && (*results_dir || order.sweep != SWEEP_EACH))
         status = job_choose_sweep(&context->job, context->options, order.sweep, results_dir,
                                   order.part, &err);
+    if (status == JITSVC_OK)
+        status = choose_compile(w, &order, &err);
     if (status == JITSVC_OK)
         status = program_open_within(context->engine, context->job.plan,
                                      context->host_limits.tiled_bytes / KEPT_FILE_DIVISOR + 1,
