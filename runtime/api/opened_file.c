@@ -128,11 +128,9 @@ jitsvc_status opened_file_seek(opened_file *source, int64_t plane, jitsvc_error 
 result_form opened_file_form(const opened_file *source)
 {
     const plane_axes *axes = &source->stack.axes;
-    const image_scale scale =
-        source->page.meta ? summary_scale(source->page.meta) : (image_scale){0};
     /* The planes of a .npy file are arrays, but their dimensions are y and x all the same. */
     return (result_form){.plane = source->page.layout,
                          .axes = *axes,
-                         .pixel = {scale.x.size, scale.y.size, scale.z.size},
+                         .pixel = summary_pixel_size(source->page.meta),
                          .order = axes->count > 0 ? "yx" : ""};
 }

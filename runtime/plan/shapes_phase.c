@@ -9,7 +9,10 @@
 static bool takes_one_channel(const graph_node *n, size_t operand)
 {
     const buffer_spec *taker = n->takers ? n->takers[operand] : NULL;
-    return taker && (n->takes_volumes ? taker->names_axes && !taker->interleaved : operand == 0);
+    if (taker && n->takes_volumes)
+        return taker->names_axes && !taker->interleaved;
+    /* Labels have no channels, so what is measured in each channel is the image beside them. */
+    return taker && (operand == 0 || (n->takers[0] && n->takers[0]->labels));
 }
 
 /* Interleaved channels cannot each be given a measure of their own, so they are taken apart. */

@@ -9,11 +9,12 @@
 static void take_pixel_size(binder *b)
 {
     pixel_size pixel = b->request->pixel;
-    bool calibrated = pixel.x > 0 && pixel.y > 0;
+    bool calibrated = pixel.x > 0 && pixel.y > 0, calibrated_z = calibrated && pixel.z > 0;
     b->slots[SLOT_CALIBRATED] = calibrated;
+    b->slots[SLOT_CALIBRATED_Z] = calibrated_z;
     b->slots[SLOT_PIXEL_WIDTH] = calibrated ? pixel.x : 1;
     b->slots[SLOT_PIXEL_HEIGHT] = calibrated ? pixel.y : 1;
-    b->slots[SLOT_PIXEL_DEPTH] = calibrated && pixel.z > 0 ? pixel.z : 1;
+    b->slots[SLOT_PIXEL_DEPTH] = calibrated_z ? pixel.z : 1;
 }
 
 jitsvc_status bind_take_readings(binder *b)

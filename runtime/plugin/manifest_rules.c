@@ -116,6 +116,7 @@ jitsvc_status manifest_open_scope(manifest_reader *r)
     add_name(r, "pixel_height", SLOT_PIXEL_HEIGHT);
     add_name(r, "pixel_depth", SLOT_PIXEL_DEPTH);
     add_name(r, "calibrated", SLOT_CALIBRATED);
+    add_name(r, "calibrated_z", SLOT_CALIBRATED_Z);
     return JITSVC_OK;
 }
 

@@ -27,6 +27,7 @@ enum {
     SLOT_PIXEL_HEIGHT,
     SLOT_PIXEL_DEPTH,
     SLOT_CALIBRATED,
+    SLOT_CALIBRATED_Z,
     FIXED_SLOTS
 };
 /* A parameter has its four numbers, and then these. */

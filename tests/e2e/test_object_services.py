@@ -1,5 +1,6 @@
 """The services for objects, against scikit-image and SciPy."""
 
+import csv
 import os
 from pathlib import Path
 
@@ -58,6 +59,30 @@ def test_regions_skip_gaps_and_take_extreme_values(each):
     assert_array_equal(got["sum"], [4, 0, np.inf, 0, values[0, -1]])
     assert_array_equal(got["mean"], [2, np.nan, np.inf, 0, values[0, -1]])
     np.testing.assert_allclose(got["std"], [1, np.nan, np.nan, 3e38 * (2 / 3) ** 0.5, 0], 1e-6)
+
+
+def test_physical_sizes_have_one_unit_and_need_a_spacing_of_planes(cli):
+    flat = {"axes": "ZYX", "PhysicalSizeX": 250, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5}
+    for name, described in {"deep": flat | {"PhysicalSizeZ": 2}, "flat": flat}.items():
+        tifffile.imwrite(cli.dir / f"{name}.ome.tif", np.ones((6, 2, 5), "i4"), metadata=described)
+    step = "regions:axes=zyx:units=physical"
+    for args in (["deep.ome.tif", "-s", step], ["flat.ome.tif", "-s", f"{step}:spacing_z=2000"]):
+        (row,) = csv.DictReader(cli.run(*args).stdout.split())
+        assert float(row["regions.area"]) == 60 * 250 * 500 * 2000
+    for args in (["flat.ome.tif"], ["deep.ome.tif", "-s", "select:z=0,1,5"]):
+        assert "unknown or uneven; give spacing_z" in cli.run(*args, "-s", step, status=1).stderr
+
+
+def test_the_column_c_measures_objects_in_each_band(each):
+    rng = np.random.default_rng(0)
+    zones, bands = rng.integers(0, 3, (6, 7), "i4"), rng.random((6, 7, 5), "f4")
+    tifffile.imwrite(each.dir / "zones.tif", zones)
+    tifffile.imwrite(each.dir / "a.tif", bands, photometric="minisblack", planarconfig="contig")
+    text = "[step r]\nservice = regions\nin = zones.tif\nintensity = @input\n"
+    each.write("p.ini", text + "[table]\nfile = -\nrows = @r\ncolumns = c, @r.label, @r.mean")
+    rows = np.loadtxt(each.run("p.ini", "a.tif").stdout.split()[1:], delimiter=",")
+    want = [(c, k, bands[zones == k, c].mean()) for c in range(5) for k in (1, 2)]
+    np.testing.assert_allclose(rows, want, 1e-6)
 
 
 def test_what_is_not_a_mask_or_labels_is_refused(cli):

@@ -149,8 +149,7 @@ pixel_size file_source_pixel_size(file_source *f)
 {
     if (!f->on_page) /* a failure comes again when the plane is needed */
         describe_plane(&f->source, 0, &(array){0}, NULL);
-    image_scale scale = f->on_page && f->page.meta ? summary_scale(f->page.meta) : (image_scale){0};
-    return (pixel_size){scale.x.size, scale.y.size, scale.z.size};
+    return summary_pixel_size(f->on_page ? f->page.meta : NULL);
 }
 
 jitsvc_status file_source_name_page(const file_source *input, jitsvc_status status,

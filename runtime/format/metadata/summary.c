@@ -1,6 +1,7 @@
 #include "format/metadata/summary.h"
 
 #include "base/text.h"
+#include "format/metadata/units.h"
 
 #include <math.h>
 #include <string.h>
@@ -56,6 +57,21 @@ image_scale summary_scale(const image_meta *meta)
         scale.y = (axis_spacing){sizes ? fabs(v[1]) : hypot(v[1], v[5]), ground_unit(tags)};
     }
     return scale;
+}
+
+static double size_in(axis_spacing spacing, const char *unit)
+{
+    if (!spacing.unit || !unit || strcmp(spacing.unit, unit) == 0)
+        return spacing.size;
+    const known_unit *from = unit_named(spacing.unit), *to = unit_named(unit);
+    return from && to && to->picometres > 0 ? spacing.size * (from->picometres / to->picometres)
+                                            : 0;
+}
+
+pixel_size summary_pixel_size(const image_meta *meta)
+{
+    const image_scale s = meta ? summary_scale(meta) : (image_scale){0};
+    return (pixel_size){s.x.size, size_in(s.y, s.x.unit), size_in(s.z, s.x.unit)};
 }
 
 static byte_span profile_tag(byte_span profile, const char *signature)

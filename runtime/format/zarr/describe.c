@@ -1,14 +1,15 @@
 #include "format/zarr/describe.h"
 
 #include "base/file.h"
+#include "format/metadata/units.h"
 #include "format/npy/common.h"
 #include "format/zarr/no_data.h"
-#include "format/zarr/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 jitsvc_status zarr_put(const image_writer *writer, const char *key, byte_span content,
@@ -210,7 +211,7 @@ static json_t *multiscale_of(image_writer *writer, const zarr_output *z)
 {
     json_t *axes = json_array(), *datasets = json_array();
     for (const char *name = z->names; *name; name++) {
-        const zarr_unit *unit = zarr_unit_of(spacing_of(writer, z, *name).unit);
+        const known_unit *unit = unit_named(spacing_of(writer, z, *name).unit);
         const char *type = *name == 't' ? "time" : *name == 'c' ? "channel" : "space";
         json_array_append_new(axes, json_pack("{s:s#, s:s, s:s*}", "name", name, 1, "type", type,
                                               "unit", unit ? unit->name : NULL));

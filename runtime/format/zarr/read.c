@@ -3,12 +3,15 @@
  * If the dimensions have names, each plane is a page. Otherwise the array is one page, as a .npy
  * file is, unless `[input] axes` names them. Either way a page is a block of the array, whose
  * dimensions `order` lists after those that the pages lie along. */
+#include "base/text.h"
+#include "format/metadata/units.h"
 #include "format/npy/common.h"
 #include "format/reader.h"
 #include "format/stack/planes.h"
 #include "format/zarr/chunks.h"
 #include "format/zarr/no_data.h"
-#include "format/zarr/units.h"
+
+#include <string.h>
 
 typedef struct {
     zarr_node root, level; /* the second is empty unless the first is a group */
@@ -86,7 +89,7 @@ static axis_spacing spacing_of(const zarr_file *z, const json_t *image, size_t l
     const double size = common * scale_along(json_array_get(datasets, level), d);
     if (size <= 0 || (!*unit && common * scale_along(json_array_get(datasets, 0), d) == 1))
         return (axis_spacing){0};
-    const zarr_unit *known = zarr_unit_of(unit);
+    const known_unit *known = unit_named(unit);
     return (axis_spacing){size, known ? known->symbol : *unit ? unit : NULL};
 }
 
