@@ -1,6 +1,7 @@
 #include "array/layout.h"
 
 #include "base/bytes.h"
+#include "base/text.h"
 
 #include <assert.h>
 #include <math.h>
@@ -207,6 +208,45 @@ no_data_form no_data_as_nan(no_data_form form)
     return form == NO_DATA_VALUE  ? NO_DATA_NAN_FOR_VALUE
            : form == NO_DATA_MASK ? NO_DATA_NAN_FOR_MASK
                                   : form;
+}
+
+double layout_no_data_sample(const layout *l)
+{
+    double value = l->source.no_data == NO_DATA_VALUE ? l->source.no_data_value : NAN;
+    return l->type == DT_F32 ? (float)value : value;
+}
+
+jitsvc_status layout_refuse_unlike(const char *what, const layout *first, const layout *other,
+                                   jitsvc_error *err)
+{
+    return error_set(err, JITSVC_ERR_SHAPE,
+                     "the planes of %s differ, so they cannot be taken together: one is a %s, and "
+                     "another a %s",
+                     what, layout_describe(first).text, layout_describe(other).text);
+}
+
+static number_text no_data_text(const sample_source *source)
+{
+    if (source->no_data == NO_DATA_NONE)
+        return (number_text){"none"};
+    return no_data_as_nan(source->no_data) == NO_DATA_NAN_FOR_MASK
+               ? (number_text){"a mask"}
+               : text_of_number(source->no_data_value);
+}
+
+jitsvc_status layout_check_alike(const char *what, const layout *first, const layout *other,
+                                 jitsvc_error *err)
+{
+    if (!layout_equal(first, other))
+        return layout_refuse_unlike(what, first, other, err);
+    double x = layout_no_data_sample(first), y = layout_no_data_sample(other);
+    if ((first->source.no_data == NO_DATA_NONE) == (other->source.no_data == NO_DATA_NONE) &&
+        (x == y || (isnan(x) && isnan(y))))
+        return JITSVC_OK;
+    return error_set(err, JITSVC_ERR_SHAPE,
+                     "the planes of %s differ in their no-data value, so they cannot be taken "
+                     "together: one has %s, and another %s; [input] nodata gives them one value",
+                     what, no_data_text(&first->source).text, no_data_text(&other->source).text);
 }
 
 bool layout_equal(const layout *a, const layout *b)

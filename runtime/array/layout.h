@@ -3,6 +3,7 @@
 #define ARRAY_LAYOUT_H
 
 #include "array/axes.h"
+#include "base/error.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -119,6 +120,14 @@ bool layout_is_pixel(const layout *l);
 /* The type that the pipeline's input had. */
 dtype layout_read_type(const layout *l);
 no_data_form no_data_as_nan(no_data_form form);
+/* The sample that stands for no data, rounded as the plane's floats are; NaN if there is none. */
+double layout_no_data_sample(const layout *l);
+/* Fails unless two planes of the value `what` can share one layout: in type, size and no-data. */
+jitsvc_status layout_check_alike(const char *what, const layout *first, const layout *other,
+                                 jitsvc_error *err);
+/* The error of that for planes that differ in type or size. */
+jitsvc_status layout_refuse_unlike(const char *what, const layout *first, const layout *other,
+                                   jitsvc_error *err);
 
 bool layout_equal(const layout *a, const layout *b);     /* in type and shape */
 bool layout_identical(const layout *a, const layout *b); /* in all that they say */

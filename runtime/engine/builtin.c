@@ -82,6 +82,11 @@ static jitsvc_status convert_labels(lane *l, const stage *s, convert_job job, ji
                          "%s: expected labels, which are whole numbers that fit in %s; label makes "
                          "them from a mask",
                          s->step->name, dtype_name(to->layout.type));
+    if (to->layout.source.no_data == NO_DATA_VALUE && to->layout.source.no_data_value > 0)
+        return error_set(err, JITSVC_ERR_RANGE,
+                         "some labels equal the output's no-data value, or do not fit in %s; save "
+                         "them as i32, with a no-data value of 0 or less",
+                         dtype_name(to->layout.type));
     return error_set(err, JITSVC_ERR_RANGE,
                      "some labels do not fit in %s, the output's type; save them as i32, in a TIFF "
                      "or a .npy file",

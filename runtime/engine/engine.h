@@ -111,10 +111,14 @@ typedef struct {
     param_overrides overrides;
 } run_options;
 
-/* The share of an output's pixels that clipped, 0 to 1. Ask once the queue has been waited for. */
-double lane_clipped(const lane *l, size_t output);
-/* Likewise: whether any count did not fit the output's type. */
-bool lane_clamped(const lane *l, size_t output);
+/* What storing an output did to its values. The shares of its pixels are estimates, from 0 to 1. */
+typedef struct {
+    double clipped, moved_off_no_data;
+    bool clamped; /* some count did not fit the output's type */
+} clip_report;
+
+/* Ask once the queue has been waited for. */
+clip_report lane_clips(const lane *l, size_t output);
 
 /* Under `sanitize`: warns of the first step that has made a NaN since the last call, if any. */
 void lane_report_nan(lane *l, const char *input, const reporter *to);

@@ -228,7 +228,7 @@ jitsvc_status clear_with_others(lane *l, const stage *s, void *data, size_t byte
 
 /* run.c: releases the memory of the phase that is running. */
 void lane_release_slots(lane *l);
-/* Has what a port writes counted for lane_clipped(), unless `output` is NO_OUTPUT. */
+/* Has what a port writes counted for lane_clips(), unless `output` is NO_OUTPUT. */
 void slot_watch_clips(lane *l, slot *at, const port *p, int output);
 
 /* launch.c: one stage of the lane's active schedule, whose values are all in their slots. */

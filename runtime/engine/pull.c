@@ -84,15 +84,6 @@ static jitsvc_status drop_mask(const puller *p, array *plane, jitsvc_error *err)
                : JITSVC_OK;
 }
 
-static jitsvc_status planes_differ(const graph_ref *ref, const layout *first, const layout *other,
-                                   jitsvc_error *err)
-{
-    return error_set(err, JITSVC_ERR_SHAPE,
-                     "the planes of %s differ, so they cannot be taken together: one is a %s, and "
-                     "another a %s",
-                     ref->text, layout_describe(first).text, layout_describe(other).text);
-}
-
 /* Here `at` counts c in channels. */
 static jitsvc_status pull_channel(const puller *p, const graph_ref *ref, position at, array *out,
                                   jitsvc_error *err)
@@ -105,7 +96,7 @@ static jitsvc_status pull_channel(const puller *p, const graph_ref *ref, positio
     array plane = {0};
     jitsvc_status status = pull_as_made(p, ref, at, &plane, err);
     if (status == JITSVC_OK && layout_channels(&plane.layout) != v->samples)
-        status = planes_differ(ref, &v->plane.layout, &plane.layout, err);
+        status = layout_refuse_unlike(ref->text, &v->plane.layout, &plane.layout, err);
     if (status == JITSVC_OK)
         status = drop_mask(p, &plane, err);
     if (status == JITSVC_OK) {
@@ -164,9 +155,9 @@ static jitsvc_status interleave(const puller *p, const operand_shape *from, posi
             status = lane_new_array(p->lane, &whole, out, err);
             out->place = channel.place;
         }
-        if (status == JITSVC_OK &&
-            (!layout_equal(&first, &channel.layout) || layout_channels(&first) != 1))
-            status = planes_differ(from->ref, &first, &channel.layout, err);
+        if (status == JITSVC_OK)
+            status = (layout_channels(&first) == 1 ? layout_check_alike : layout_refuse_unlike)(
+                from->ref->text, &first, &channel.layout, err);
         if (status == JITSVC_OK)
             status = put_channel(p, out, i, &channel, err);
         array_release(&channel);
@@ -212,8 +203,8 @@ static jitsvc_status pull_each(const puller *p, const operand_shape *from, posit
             status = drop_mask(p, &plane, err);
         if (i == 0)
             first = plane.layout;
-        if (status == JITSVC_OK && !layout_equal(&first, &plane.layout))
-            status = planes_differ(from->ref, &first, &plane.layout, err);
+        if (status == JITSVC_OK)
+            status = layout_check_alike(from->ref->text, &first, &plane.layout, err);
         if (status == JITSVC_OK)
             status = take(p, user, &plane, i, err);
         array_release(&plane);
@@ -320,7 +311,7 @@ jitsvc_status pull_tile(const puller *p, position at, tile_work *w, jitsvc_error
         layout wanted = layout_within(whole, w->tiled->extents[i], within.area);
         if (status == JITSVC_OK && (wanted.type != part.layout.type ||
                                     layout_count(&wanted) != layout_count(&part.layout)))
-            status = planes_differ(from.ref, &wanted, &part.layout, err);
+            status = layout_refuse_unlike(from.ref->text, &wanted, &part.layout, err);
         tile_work_give(w, (int)i, &part, within.area);
     }
     return status == JITSVC_OK ? tile_work_run(w, err) : status;
@@ -377,9 +368,10 @@ static jitsvc_status load_box(const puller *p, size_t node, int64_t plane, array
     if (status != JITSVC_OK)
         return status;
     value_extent e = extent_of(&whole.layout);
-    if (!box_equal(extent_box(e), extent_box(extent_of(planned))))
-        return planes_differ(&(graph_ref){.text = node ? "a reference file" : "the input"}, planned,
-                             &whole.layout, err);
+    status =
+        layout_check_alike(node ? "a reference file" : "the input", planned, &whole.layout, err);
+    if (status != JITSVC_OK)
+        return status;
     if (!e.divisible || box_equal(p->area, extent_box(e)))
         return source->load(source, plane, out, err);
     if (source->load_box)
@@ -416,7 +408,14 @@ static jitsvc_status evaluate_join(const puller *p, size_t node, position at, ar
     jitsvc_status status = pull_plane(p, from, at, result, err);
     if (status == JITSVC_OK && shape->as_floats)
         status = make_floats(p, result, p->plan->keys.native && !is_alpha, err);
+    /* A later plane of a file may mark no-data otherwise than its first, which `joined` follows. */
+    sample_source own = result->layout.source;
     result->layout.source = joined->source;
+    if (own.no_data == NO_DATA_VALUE || joined->source.no_data == NO_DATA_VALUE ||
+        joined->source.no_data == NO_DATA_NONE) {
+        result->layout.source.no_data = own.no_data;
+        result->layout.source.no_data_value = own.no_data_value;
+    }
     if (result->layout.rank == 2 && joined->is_image) /* an array beside an image */
         result->layout.shape[result->layout.rank++] = 1;
     if (result->layout.rank == 3 && !joined->is_image && from->samples == 1)

@@ -3,6 +3,7 @@
 
 #include "engine/convoy.h"
 #include "engine/internal.h"
+#include "engine/samples/convert.cuh"
 
 #include <math.h>
 #include <stdlib.h>
@@ -143,22 +144,18 @@ jitsvc_status phases_watch_clips(lane *l, bool watch, jitsvc_error *err)
     return JITSVC_OK;
 }
 
-double lane_clipped(const lane *l, size_t output)
+clip_report lane_clips(const lane *l, size_t output)
 {
     size_t samples = ((const size_t *)l->clip_samples.data)[output];
     if (samples == 0)
-        return 0;
+        return (clip_report){0};
     const uint8_t *flags = l->clip_flags + output * CLIP_FLAGS;
-    unsigned clipped = 0;
-    for (size_t i = 0; i < CLAMPED_FLAG; i++)
-        clipped += flags[i];
-    return (double)clipped / (double)samples;
-}
-
-bool lane_clamped(const lane *l, size_t output)
-{
-    return ((const size_t *)l->clip_samples.data)[output] > 0 &&
-           l->clip_flags[output * CLIP_FLAGS + CLAMPED_FLAG];
+    uint16_t clipped = 0, moved = 0;
+    for (size_t i = 0; i < CLAMPED_FLAG; i++) {
+        clipped += flags[i] & SAMPLE_CLIPPED;
+        moved += flags[i] == SAMPLE_MOVED_OFF_NO_DATA;
+    }
+    return (clip_report){clipped / (double)samples, moved / (double)samples, flags[CLAMPED_FLAG]};
 }
 
 static void place_inputs(lane *l, const phase_request *request)

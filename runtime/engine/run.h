@@ -17,7 +17,7 @@ typedef struct {
 
 /* Starts a run of the program, all of which sees the shared constants as they are now. */
 void phases_begin(lane *l, program *prog);
-/* Starts the estimates of lane_clipped() afresh. */
+/* Starts the estimates of lane_clips() afresh. */
 jitsvc_status phases_watch_clips(lane *l, bool watch, jitsvc_error *err);
 
 /* Checks shapes, and compiles and loads what is missing. `results` get the layouts of the phase's

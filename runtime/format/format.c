@@ -8,8 +8,10 @@
 
 #include <assert.h>
 #include <ctype.h>
+#include <fcntl.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 extern const struct reader_ops tiff_reader_ops, png_reader_ops, jpeg_reader_ops, npy_reader_ops,
     webp_reader_ops, heif_reader_ops, jpeg2000_reader_ops, gif_reader_ops, bmp_reader_ops,
@@ -294,4 +296,16 @@ const char *image_unread_format(const void *start, size_t bytes)
             return others[i].name;
     }
     return NULL;
+}
+
+bool file_starts_like_image(const char *path)
+{
+    char start[IMAGE_START_BYTES];
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    ssize_t got = read(fd, start, sizeof start);
+    close(fd);
+    return got > 0 &&
+           (image_format_of_content(start, got) != FORMAT_NONE || image_unread_format(start, got));
 }

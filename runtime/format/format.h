@@ -81,6 +81,8 @@ enum { IMAGE_START_BYTES = 132 };
 image_format image_format_of_content(const void *start, size_t bytes);
 /* "a DICOM" and so on for an image in a format that is not read; else NULL. */
 const char *image_unread_format(const void *start, size_t bytes);
+/* Whether either of those two recognises the file. */
+bool file_starts_like_image(const char *path);
 
 /* What a file says beside its pixels, and the layout that it said it of. */
 typedef struct image_meta image_meta;

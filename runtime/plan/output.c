@@ -192,6 +192,18 @@ static jitsvc_status store(const output_job *job, size_t index, node *n)
     return JITSVC_OK;
 }
 
+/* For labels, `nodata = 0` names the background. Moved off that value, it would join object 1. */
+static void mark_background(output_job *job, node *n)
+{
+    sample_source *source = &n->stored.source;
+    if (!source->labels || !source->counts || source->no_data != NO_DATA_NONE ||
+        !job->output->sets_no_data || job->output->no_data_value != 0)
+        return;
+    source->no_data = NO_DATA_VALUE;
+    source->no_data_value = 0;
+    job->own.source = *source;
+}
+
 jitsvc_status output_store(scheduler *s, size_t index, node *n)
 {
     static const sink_spec takes_anything;
@@ -203,6 +215,7 @@ jitsvc_status output_store(scheduler *s, size_t index, node *n)
         store_intermediate(s, n);
         return JITSVC_OK;
     }
+    mark_background(&job, n);
     job.type = chosen_type(&job);
     if (job.sink->types && !(job.sink->types & DTYPE_BIT(job.type)))
         return error_at(s->err, JITSVC_ERR_USAGE, job.output->at,

@@ -1,6 +1,7 @@
 """Reductions across files: one result for a whole run."""
 
 import csv
+import json
 import os
 import shutil
 import signal
@@ -60,7 +61,9 @@ def test_projections_equal_numpy(each):
         "floats": wild_floats(8),
         "bytes": np.stack([noise(5, 6, 3, seed=seed) for seed in range(5)]),
         "wide": rng.integers(-(2**31), 2**31, (6, 4, 70)).astype("i4"),
+        "doubles": 6378137 + rng.normal(size=(5, 3, 8)) * 10.0 ** np.arange(-5, 3),
     }
+    stacks["doubles"][:, 0] = 0.1
     each.write("p.ini", projections(OPS))
     for name, stack in stacks.items():
         for i, image in enumerate(stack):
@@ -247,6 +250,30 @@ def test_files_of_two_depths_give_the_greater(cli):
     for inputs in (["a.tif", "b.tif"], ["b.tif", "a.tif"]):
         cli.run(*inputs, "-s", "invert", *MEAN, "-o", "m.tif")
         assert_close(tifffile.imread(cli.dir / "m.tif"), want)
+
+
+def test_the_result_claims_only_what_all_files_share(cli):
+    for name, stain, side, no_data in [
+        ("a", "GFP", 5, -1),
+        ("b", "RFP", 6, -9),
+        ("c", "GFP", 5, 7),
+    ]:
+        described = {"axes": "CYX", "Channel": {"Name": ["DAPI", stain]}}
+        described |= {"PhysicalSizeX": 2, "PhysicalSizeY": 2}
+        tags = [(GDAL_NODATA, "s", 0, str(no_data), True)]
+        image = np.ones((2, side, side), "f4")
+        tifffile.imwrite(cli.dir / f"{name}.ome.tif", image, metadata=described, extratags=tags)
+    paths = sorted(cli.dir.glob("*.ome.tif"))
+    steps = ("-s", "resize:width=2:height=2", *MEAN, "-j", 1)
+    cli.run(*paths, *steps, "-o", "forward.tif")
+    cli.run(*paths[::-1], *steps, "-o", "backward.tif")
+    for shard in range(3):
+        cli.run(*paths, *steps, "-o", "m.tif", "--shard", f"{shard}/3")
+    cli("merge", "m.shard-*", "-o", "merged.tif")
+    for name in ("forward", "backward", "merged"):
+        facts = json.loads(cli("info", f"{name}.tif", "--json").stdout)
+        assert facts["channel_names"] == ["DAPI", None]
+        assert facts["nodata"] == -9 and not facts["scale"]
 
 
 def test_a_crash_loses_no_other_input(cli):

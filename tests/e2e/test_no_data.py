@@ -200,3 +200,30 @@ def test_a_value_that_a_stack_gives_once_holds_for_every_plane(each):
     got, tag = run(each, "project:op=mean")
     assert_close(got, np.ma.masked_equal(stack, -9999).mean(axis=0).filled(-9999).astype("f4"))
     assert tag == -9999
+
+
+def test_moving_much_of_a_mask_off_the_value_is_told(each):
+    save(each, heights("uint8", 0), 0)
+    command = ("in.tif", "-s", "expr:code=0.f", "--type", "same", "-o", "out.tif")
+    assert "many valid pixels equal the no-data value" in each.run(*command).stderr
+    assert "warning" not in each.run(*command, "--set", "output.nodata=9").stderr
+
+
+def test_labels_are_never_moved_off_the_value(each):
+    tifffile.imwrite(each.dir / "in.tif", np.uint8(HOLE))
+    for kind in ("i32", "u16"):
+        got, tag = run(each, "label", options=("--type", kind, "--set", "output.nodata=0"))
+        assert np.array_equal(got, ndimage.label(HOLE)[0]) and tag == 0
+    done = each.run("in.tif", "-s", "label", "--set", "output.nodata=2", "-o", "a.tif", status=1)
+    assert "some labels equal the output's no-data value" in done.stderr
+
+
+def test_planes_with_different_values_are_not_taken_together(cli):
+    for band, no_data in enumerate((0, 255, 255)):
+        save(cli, np.roll(heights("uint8", no_data), 5 * band, 1), no_data, f"b{band}.tif")
+    group = ("b0.tif", "b1.tif", "b2.tif", "--set", "input.match=b{c}.tif", "-o", "out.tif")
+    for step in ("project:axis=c", "project:axis=files", "bands:code=c[0]+c[1]"):
+        assert "one has 0, and another 255" in cli.run(*group, "-s", step, status=1).stderr
+    cli.run(*group, "-s", "join:axis=c:in=@input[c=1]:other=@input[c=2]", "-s", "project:axis=c")
+    bands = np.ma.masked_equal([tifffile.imread(cli.dir / f"b{b}.tif") for b in (1, 2)], 255)
+    assert_close(tifffile.imread(cli.dir / "out.tif"), bands.max(axis=0).filled(255), 0)

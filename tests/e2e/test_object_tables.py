@@ -151,3 +151,18 @@ def test_memory_does_not_grow_with_the_rows(cli):
         peaks.append((peak_kib(cli, *run.split()), peak_kib(cli, "merge", "t.csv", "-o", "m.csv")))
     assert (cli.dir / "m.csv").stat().st_size > 30 << 20
     assert (np.subtract(peaks[1], peaks[0]) < 6 << 10).all(), peaks
+
+
+def test_text_never_replaces_an_image(cli):
+    cli.save("a.npy", noise(3, 4))
+    tifffile.imwrite(cli.dir / "v.tif", noise(3, 4))
+    image = (cli.dir / "v.tif").read_bytes()
+    for _ in range(2):  # an earlier report is replaced, whatever its name
+        cli.run("a.npy", "-o", "b.npy", "--report", "r.tif")
+    refused = [cli.run("a.npy", "-o", "b.npy", "--report", "v.tif", status=2)]
+    refused.append(cli("merge", "r.tif", "-o", "v.tif", status=2))
+    for over in ("", "over = files\n"):
+        cli.write("p.ini", f"[step s]\nservice = stats\n{over}[table]\nfile=v.tif\ncolumns=@s.max")
+        refused.append(cli.run("p.ini", "a.npy", status=2))
+    assert all("v.tif: is an image" in done.stderr for done in refused)
+    assert (cli.dir / "v.tif").read_bytes() == image

@@ -7,11 +7,18 @@
 #ifndef BATCH_ACROSS_EXACT_SUM_H
 #define BATCH_ACROSS_EXACT_SUM_H
 
+#include <float.h>
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
 
 enum { EXACT_DIGITS = 3, EXACT_DIGIT_BITS = 32, EXACT_LEAST_EXPONENT = -1075 };
+
+#if LDBL_MANT_DIG >= 113
+typedef long double quad;
+#else
+__extension__ typedef __float128 quad;
+#endif
 
 /* It starts zeroed, and takes up to 2^31 terms. */
 typedef struct {
@@ -67,6 +74,18 @@ static inline long double exact_sum_value(const exact_sum *s)
     for (int i = 0; i < EXACT_DIGITS; i++)
         total = total * 0x1p32L + s->digits[i];
     return ldexpl(total, (s->top - (EXACT_DIGITS - 1)) * EXACT_DIGIT_BITS + EXACT_LEAST_EXPONENT);
+}
+
+/* The value to 113 bits. Each digit alone fits in a long double. */
+static inline quad exact_sum_quad(const exact_sum *s)
+{
+    quad total = 0;
+    for (int i = 0; i < EXACT_DIGITS; i++) {
+        exact_sum digit = {.top = s->top, .infinite = s->infinite};
+        digit.digits[i] = s->digits[i];
+        total += exact_sum_value(&digit);
+    }
+    return total;
 }
 
 #endif

@@ -209,11 +209,14 @@ static void add_row(strbuf *out, const part_notes *notes, const joined_column *c
 
 static jitsvc_status write_table(joined *j, const char *output, jitsvc_error *err)
 {
+    jitsvc_status status = table_check_not_image(output, "merged text", err);
+    if (status != JITSVC_OK)
+        return status;
     const part_notes *notes = &j->notes;
     joined_column *columns = mem_alloc(notes->field_count * sizeof *columns);
     int64_t row_count = 1;
     table_writer out;
-    jitsvc_status status = table_writer_open(&out, output, NULL, err);
+    status = table_writer_open(&out, output, NULL, err);
     for (size_t c = 0; c < notes->field_count && status == JITSVC_OK; c++) {
         joined_column *column = &columns[c];
         if (notes->fields[c].axis == AXIS_NONE)
@@ -256,6 +259,26 @@ static jitsvc_status save_value(joined *j, const char *path, const merge_options
     return request->save(request->user, arguments, err);
 }
 
+/* The model's metadata already reflects the steps, so they must not be applied again. But it may
+ * have a place, or a channel's name, that the other shards did not share. */
+static void relate_to_model(arena *memory, value_form *form)
+{
+    stack_info *stack = &form->stack;
+    if (form->place.kind != PLACEMENT_LOST)
+        form->place = (placement){0};
+    for (axis_id a = 0; a < AXIS_COUNT; a++)
+        stack->picked[a] = NULL;
+    int64_t count = stack->channel_name_count;
+    if (count != axes_size(&stack->axes, AXIS_C) * layout_channels(&form->layout))
+        return;
+    int64_t *picked = arena_alloc(memory, (size_t)count * sizeof *picked);
+    for (int64_t c = 0; c < count; c++) {
+        picked[c] = stack->channel_names[c] ? c : -1;
+        if (picked[c] < 0)
+            stack->picked[AXIS_C] = picked;
+    }
+}
+
 static jitsvc_status write_output(joined *j, const merge_options *request, jitsvc_error *err)
 {
     strbuf results = {0};
@@ -265,10 +288,7 @@ static jitsvc_status write_output(joined *j, const merge_options *request, jitsv
     if (status == JITSVC_OK)
         status = dir_make_temporary(&j->sum.memory, &folder, err);
     if (status == JITSVC_OK) {
-        /* The model's metadata already reflects the steps, so they must not be applied again. */
-        form.place = (placement){0};
-        for (axis_id a = 0; a < AXIS_COUNT; a++)
-            form.stack.picked[a] = NULL;
+        relate_to_model(&j->sum.memory, &form);
         const char *path = sweep_result_path(&j->sum.memory, folder, 0, 0);
         status = saved_write(path, form, planes, NULL, err);
         if (status == JITSVC_OK)

@@ -8,12 +8,11 @@ sample_values sample_values_of(const value_form *form, bool native)
     const layout *l = &form->layout;
     assert(l->source.no_data != NO_DATA_MASK);
     double top = dtype_full_scale(l->type);
-    double no_data = l->source.no_data == NO_DATA_VALUE ? l->source.no_data_value : NAN;
     return (sample_values){.type = l->type,
                            .count = value_form_bytes(form) / dtype_bytes(l->type),
                            .channels = (size_t)layout_channels(l),
                            .alpha = (size_t)layout_alpha(l),
-                           .no_data = l->type == DT_F32 ? (float)no_data : no_data,
+                           .no_data = layout_no_data_sample(l),
                            .colour_scale = native ? 1 : top,
                            .alpha_scale = top};
 }

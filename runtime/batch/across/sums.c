@@ -2,7 +2,8 @@
  *
  *   an extreme   its bits, changed so that the one wanted is the greatest unsigned number
  *   integers     their sum; for a deviation also those of the two halves of their squares
- *   floats       an exact_sum, and for a deviation another of their squares
+ *   floats       an exact_sum, and for a deviation another of their squares. The square of an
+ *                8-byte sample does not fit in a double, so a third sums what rounding lost.
  *
  * Inputs that lack the sample are counted apart, in memory that is otherwise never touched. */
 #include "batch/across/sums.h"
@@ -47,7 +48,7 @@ static method method_for(dtype type, projection op)
 static size_t width_for(dtype type, projection op)
 {
     if (method_for(type, op) == BY_FLOATS)
-        return op == PROJECT_STD ? 2 * EXACT_WORDS : EXACT_WORDS;
+        return (op != PROJECT_STD ? 1 : dtype_bytes(type) == 8 ? 3 : 2) * (size_t)EXACT_WORDS;
     return op == PROJECT_STD ? 3 : 1;
 }
 
@@ -142,8 +143,11 @@ static void add_floats(plane_sums *s, size_t first, size_t count, const double *
         if (isnan(numbers[i]))
             continue;
         exact_sum_add(sum, numbers[i]);
+        double square = numbers[i] * numbers[i];
         if (width > 1)
-            exact_sum_add(sum + 1, numbers[i] * numbers[i]);
+            exact_sum_add(sum + 1, square);
+        if (width > 2 && isfinite(square))
+            exact_sum_add(sum + 2, fma(numbers[i], numbers[i], -square));
     }
 }
 
@@ -245,12 +249,18 @@ static long double deviation(const plane_sums *s, size_t at, size_t count)
         int128 squares = ((int128)sum[1] << 32) + sum[2];
         return sqrtl((long double)(squares * (int128)count - (int128)sum[0] * sum[0])) / count;
     }
-    const exact_sum *sum = (const exact_sum *)s->words + 2 * at;
+    size_t width = s->width / EXACT_WORDS;
+    const exact_sum *sum = (const exact_sum *)s->words + width * at;
+    if (width > 2) { /* as below, in a slower type */
+        quad total = exact_sum_quad(sum);
+        quad squares = exact_sum_quad(sum + 1) + exact_sum_quad(sum + 2);
+        quad scatter = squares - total * total / count;
+        return scatter <= squares * 0x1p-109 ? 0 : sqrtl((long double)scatter / count);
+    }
     long double total = exact_sum_value(sum), squares = exact_sum_value(sum + 1);
     long double scatter = squares - total * total / count;
     /* A scatter below this is only rounding error from squaring and summing. */
-    long double noise = squares * (dtype_bytes(s->values.type) == 8 ? 0x1p-52L : 0x1p-61L);
-    return scatter <= noise ? 0 : sqrtl(scatter / count);
+    return scatter <= squares * 0x1p-61L ? 0 : sqrtl(scatter / count);
 }
 
 static float result_at(const plane_sums *s, size_t at, size_t count)

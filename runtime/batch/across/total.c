@@ -1,6 +1,7 @@
 #include "batch/across/total.h"
 
 #include "base/text.h"
+#include "batch/across/common_form.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -132,31 +133,12 @@ static jitsvc_status open_sums(total *t, const value_form *form, uint64_t memory
                      t->name, bytes >> 20);
 }
 
-static dtype wider_type(dtype a, dtype b)
-{
-    return (dtype_bytes(a) != dtype_bytes(b) ? dtype_bytes(a) > dtype_bytes(b) : a > b) ? a : b;
-}
-
-/* Steps turn files of any bit depth into floats, so inputs may differ in depth. The result is
- * stored in the widest of their types. */
-static void widen_source(layout *own, const layout *other)
-{
-    dtype own_read = layout_read_type(own), other_read = layout_read_type(other);
-    sample_source *source = &own->source;
-    if (own_read == other_read && source->stored_type == other->source.stored_type)
-        return;
-    source->stored_type =
-        wider_type(source->stored_type != DT_NONE ? source->stored_type : own_read,
-                   other->source.stored_type != DT_NONE ? other->source.stored_type : other_read);
-    if (own_read != other_read)
-        source->read_type = wider_type(own_read, other_read);
-}
-
 jitsvc_status total_accept(total *t, arena *memory, const value_form *forms, uint64_t memory_bytes,
                            jitsvc_error *err)
 {
     if (t->forms) {
-        widen_source(&t->forms->layout, &forms->layout);
+        if (!t->merges)
+            form_keep_common(memory, t->forms, forms);
         return JITSVC_OK;
     }
     jitsvc_status status = open_sums(t, forms, memory_bytes, err);

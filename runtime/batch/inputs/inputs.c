@@ -78,18 +78,6 @@ static bool is_named_like_image(const char *path)
            text_index(path_extension(path), unread) >= 0;
 }
 
-static bool starts_like_image(const char *path)
-{
-    char start[IMAGE_START_BYTES];
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-    ssize_t got = read(fd, start, sizeof start);
-    close(fd);
-    return got > 0 &&
-           (image_format_of_content(start, got) != FORMAT_NONE || image_unread_format(start, got));
-}
-
 static batch_input *add_input(input_list *list, const char *path, int error)
 {
     batch_input *input = PUSH(NULL, list->all, list->count);
@@ -114,7 +102,7 @@ static void add_found(void *user, const walk_entry *entry)
     bool unread_folder = entry->error && !entry->is_link;
     if (entry->is_special || (entry->is_store && folder_is_coordinate(input->path)) ||
         !(unread_folder || entry->is_store || is_named_like_image(input->path) ||
-          starts_like_image(input->path)))
+          file_starts_like_image(input->path)))
         input->state = INPUT_NOT_IMAGE;
 }
 

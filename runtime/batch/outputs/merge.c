@@ -195,8 +195,11 @@ static void forget_parts(merger *m)
 
 static jitsvc_status write_merged(merger *m, const char *output, jitsvc_error *err)
 {
+    jitsvc_status status = table_check_not_image(output, "merged text", err);
+    if (status != JITSVC_OK)
+        return status;
     table_writer out;
-    jitsvc_status status = table_writer_open(&out, output, NULL, err);
+    status = table_writer_open(&out, output, NULL, err);
     const size_t *widths = m->model && !part_is_report(m->model) ? widest_columns(m) : NULL;
     for (size_t c = 0; widths && c < m->model->column_count; c++) {
         strbuf_puts(&out.text, c && widths[c] ? "," : "");

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "batch/journal/record.h"
+#include "format/format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,6 +25,15 @@ bool table_is_stream(const char *path)
     struct stat info;
     return standard_stream(path) >= 0 || text_starts_with(path, "/dev/fd/") ||
            (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode));
+}
+
+jitsvc_status table_check_not_image(const char *path, const char *what, jitsvc_error *err)
+{
+    if (!path || table_is_stream(path) || !file_starts_like_image(path))
+        return JITSVC_OK;
+    return error_set(err, JITSVC_ERR_USAGE,
+                     "%s: is an image, which the %s would overwrite; expected another name", path,
+                     what);
 }
 
 const char *table_shard_name(arena *a, shard part, const char *path)

@@ -21,6 +21,8 @@ typedef struct {
 
 /* "-" for standard output, a pipe or a device: what a rename would destroy. */
 bool table_is_stream(const char *path);
+/* Refuses to put text in place of an image, which a slip such as `--report *.tif` would ask for. */
+jitsvc_status table_check_not_image(const char *path, const char *what, jitsvc_error *err);
 /* Where a shard writes its part of `path`, which may be NULL. */
 const char *table_shard_name(arena *a, shard part, const char *path);
 

@@ -293,7 +293,9 @@ static jitsvc_status check_table_file(checker *c, const char *path, const char *
     if (writer_of_later_file(c, path) || map_put(&c->written, identity, 0) != MAP_MISSING)
         return error_set(err, JITSVC_ERR_USAGE, "%s: is the %s, and also another output", path,
                          what);
-    return check_not_needed(c, path, identity, err);
+    jitsvc_status status = check_not_needed(c, path, identity, err);
+    bool is_text = path != c->round->preview_file;
+    return status == JITSVC_OK && is_text ? table_check_not_image(path, what, err) : status;
 }
 
 static jitsvc_status check_all(checker *c, jitsvc_error *err)

@@ -154,6 +154,9 @@ static jitsvc_status check_files(round_state *r, jitsvc_error *err)
                                "expected a file of its own for the result over all the files",
                                path);
     }
+    const plan *p = r->job.loaded.plan;
+    for (size_t i = 0; i < p->table_count && status == JITSVC_OK; i++)
+        status = table_check_not_image(p->tables[i].file, "table", err);
     map_free(&seen);
     strbuf_free(&files);
     return status;

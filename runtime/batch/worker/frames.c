@@ -28,17 +28,22 @@ static void warn_of_clipping(worker_lane *w, size_t output, const tile_run *tile
 {
     atomic_bool *warned = &w->context->shared->clip_warned[output % MAX_WARNED_OUTPUTS];
     const plan *p = w->context->job.plan;
-    double share = *warned ? 0 : tiles ? tiles_clipped(tiles) : lane_clipped(w->lane, output);
-    if (tiles ? tiles_clamped(tiles) : lane_clamped(w->lane, output))
+    clip_report clips = tiles ? tiles_clips(tiles) : lane_clips(w->lane, output);
+    if (clips.moved_off_no_data > CLIP_WARNING_SHARE)
+        report_warning(&w->context->warnings,
+                       "%s: many valid pixels equal the no-data value, and are saved one level off "
+                       "it; pick a value that no result has, as with --set output.nodata=NUMBER",
+                       input);
+    if (clips.clamped)
         report_warning(&w->context->warnings,
                        "%s: some values do not fit the output's type, and are clamped; a TIFF with "
                        "--type same keeps them",
                        input);
-    if (share > CLIP_WARNING_SHARE && !atomic_exchange(warned, true))
+    if (clips.clipped > CLIP_WARNING_SHARE && !atomic_exchange(warned, true))
         report_warning(&w->context->warnings,
                        "%s: about %.0f%% of the pixels are clipped in %s; a `stretch` step brings "
                        "them into range%s, or write f32 (said once for this output)",
-                       input, 100 * share, p->outputs[output].file,
+                       input, 100 * clips.clipped, p->outputs[output].file,
                        p->keys.native ? " (under range = native, with out_high = 255 for 8 bits)"
                                       : "");
 }

@@ -123,11 +123,9 @@ jitsvc_status shares_add_plane(input_shares *s, worker_lane *w, const shapes *bo
         plane = array_hold(given);
     if (status == JITSVC_OK && !own->forms)
         status = begin_planes(s, own, reduction, bound->outputs[output].value, &plane, err);
-    if (status == JITSVC_OK && !layout_equal(&plane.layout, &own->forms->layout))
-        status = error_set(err, JITSVC_ERR_SHAPE,
-                           "%s: got the %s after the %s, expected planes of one size and type",
-                           reduction->step->name, layout_describe(&plane.layout).text,
-                           layout_describe(&own->forms->layout).text);
+    if (status == JITSVC_OK)
+        status = layout_check_alike(reduction->step->inputs->text, &own->forms->layout,
+                                    &plane.layout, err);
     size_t bytes = layout_bytes(&plane.layout);
     if (status == JITSVC_OK)
         status = device_fetch(lane_device(w->lane), lane_queue(w->lane),

@@ -2,6 +2,9 @@
 #pragma once
 #include "engine/samples/view.cuh"
 
+/* Why a stored sample is not the nearest to its value. A clip flag holds these bits. */
+enum { SAMPLE_CLIPPED = 1, SAMPLE_MOVED_OFF_NO_DATA = 2 };
+
 typedef struct {
     plane_view to, from;
     /* Where this has no data, `to` has none. It is as wide as `to`, and a whole number of times as
@@ -11,7 +14,7 @@ typedef struct {
     unsigned char *clamped;    /* set if any sample is; or null */
     int clip_shift[2];
     int any_channel; /* as in builtin_work */
-    int exact;       /* likewise: `clamped` is also set by a value that a float rounds */
+    int exact;       /* likewise: `clamped` is also set by a value that is rounded or moved */
 } convert_job;
 
 #ifdef __cplusplus
@@ -64,9 +67,10 @@ __device__ __forceinline__ T beside(double no_data, double v)
     return narrow<T>(first != no_data && first - first == 0 ? first : no_data - step);
 }
 
-/* Stores a valid sample, and says whether it was more than `slack` outside the type's range. */
-__device__ __noinline__ bool store(const plane_view &plane, char *pixel, int channel, double v,
-                                   double no_data, double slack)
+/* Stores a valid sample, and returns its clip flag. It clips if it is more than `slack` outside the
+ * type's range. */
+__device__ __noinline__ int store(const plane_view &plane, char *pixel, int channel, double v,
+                                  double no_data, double slack)
 {
     double stored = 0;
     with_sample_type(plane, [&]<class T>(T) {
@@ -74,8 +78,9 @@ __device__ __noinline__ bool store(const plane_view &plane, char *pixel, int cha
         stored = elements::widen(sample).x;
         ((T *)pixel)[channel] = stored == no_data ? beside<T>(no_data, v) : sample;
     });
-    return plane.kind == 'f' && slack > 0 ? v - v == 0 && stored - stored != 0
-                                          : fabs(stored - v) > slack;
+    bool clips = plane.kind == 'f' && slack > 0 ? v - v == 0 && stored - stored != 0
+                                                : fabs(stored - v) > slack;
+    return clips ? SAMPLE_CLIPPED : stored == no_data ? SAMPLE_MOVED_OFF_NO_DATA : 0;
 }
 
 __device__ __forceinline__ void store_plain(const plane_view &plane, char *pixel, int channel,
@@ -110,13 +115,14 @@ __device__ __forceinline__ bool pixel_lacks_data(const convert_job &job, long lo
     return job.any_channel ? any : all;
 }
 
-__device__ __forceinline__ void note_clipping(const convert_job &job, long long x, long long y)
+__device__ __forceinline__ void note_clipping(const convert_job &job, long long x, long long y,
+                                              int flag)
 {
     int across = job.clip_shift[0], down = job.clip_shift[1];
-    if (job.clamped)
+    if (job.clamped && (job.exact || flag & SAMPLE_CLIPPED))
         *job.clamped = 1;
     else if (job.clip_flags && x >> across << across == x && y >> down << down == y)
-        job.clip_flags[(y >> down) * 32 + (x >> across)] = 1;
+        job.clip_flags[(y >> down) * 32 + (x >> across)] = flag;
 }
 
 __device__ void convert_samples(const convert_job &job)
@@ -131,7 +137,8 @@ __device__ void convert_samples(const convert_job &job)
     for_each_pixel(to, [&](long long x, long long y) {
         const char *source = pixel_at<char>(from, x, y);
         char *target = pixel_at<char>(to, x, y);
-        bool hidden = is_masked_out(from, source), valid = !hidden, clips = false;
+        bool hidden = is_masked_out(from, source), valid = !hidden;
+        int clips = 0;
         bool empty =
             (hidden && !to.masked) || (guide.data && !alike && pixel_lacks_data(job, x, y));
         for (int c = 0; c < to.channels; c++) {
@@ -151,7 +158,7 @@ __device__ void convert_samples(const convert_job &job)
         }
         store_mask(to, target, valid);
         if (clips && !hidden)
-            note_clipping(job, x, y);
+            note_clipping(job, x, y, clips);
     });
 }
 

@@ -3,7 +3,6 @@
 #include "base/bytes.h"
 
 #include <assert.h>
-#include <math.h>
 #include <string.h>
 
 static const char *const kernels[] = {
@@ -19,7 +18,6 @@ plane_view samples_view(const array *plane, bool native)
     assert(l->rank == 2 || l->shape[2] == 1 ||
            array_stride_bytes(plane, 2) == (int64_t)dtype_bytes(l->type));
     double top = dtype_full_scale(l->type);
-    double no_data = l->source.no_data == NO_DATA_VALUE ? l->source.no_data_value : NAN;
     return (plane_view){.data = plane->data,
                         .width = l->shape[1],
                         .height = l->shape[0],
@@ -27,7 +25,7 @@ plane_view samples_view(const array *plane, bool native)
                         .pixel_bytes = array_stride_bytes(plane, 1),
                         .full_scale = native ? 1 : top,
                         .alpha_scale = top,
-                        .no_data = l->type == DT_F32 ? (float)no_data : no_data,
+                        .no_data = layout_no_data_sample(l),
                         .channels = (int)layout_channels(l),
                         .alpha = l->alpha,
                         .masked = l->source.no_data == NO_DATA_MASK,

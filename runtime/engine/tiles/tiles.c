@@ -12,7 +12,7 @@ enum { CLIP_STEPS = 1024 }; /* a tile's clipped share is counted in these */
 struct tile_run {
     crew crew;
     position at;
-    _Atomic int64_t pixels, clipped;
+    _Atomic int64_t pixels, clipped, moved;
     atomic_bool clamped;
 };
 
@@ -126,7 +126,7 @@ jitsvc_status tiles_output(tile_run *t, size_t output, array *out, jitsvc_error 
     bool sampled = has_feeds(t->crew.shapes->plan), at_once = false;
     value_extent e;
     *out = (array){0};
-    t->pixels = t->clipped = 0;
+    t->pixels = t->clipped = t->moved = 0;
     t->clamped = false;
     jitsvc_status status = sampled ? sample(t, from, out, err) : JITSVC_OK;
     if (status == JITSVC_OK)
@@ -174,8 +174,10 @@ static jitsvc_status deliver_tile(void *user, crew_member *m, pixel_box box, jit
     if (status != JITSVC_OK)
         return status;
     t->pixels += box.width * box.height;
-    t->clipped += (int64_t)(lane_clipped(l, d->output) * CLIP_STEPS) * box.width * box.height;
-    if (lane_clamped(l, d->output))
+    clip_report own = lane_clips(l, d->output);
+    t->clipped += (int64_t)(own.clipped * CLIP_STEPS) * box.width * box.height;
+    t->moved += (int64_t)(own.moved_off_no_data * CLIP_STEPS) * box.width * box.height;
+    if (own.clamped)
         t->clamped = true;
     return JITSVC_OK;
 }
@@ -189,14 +191,10 @@ jitsvc_status tiles_each(tile_run *t, size_t output, const tile_delivery *to, ji
                       to->overlap, deliver_tile, &(delivery){t, output, to}, err);
 }
 
-double tiles_clipped(const tile_run *t)
+clip_report tiles_clips(const tile_run *t)
 {
-    return t->pixels > 0 ? (double)t->clipped / CLIP_STEPS / (double)t->pixels : 0;
-}
-
-bool tiles_clamped(const tile_run *t)
-{
-    return t->clamped;
+    double all = t->pixels > 0 ? (double)t->pixels * CLIP_STEPS : 1;
+    return (clip_report){(double)t->clipped / all, (double)t->moved / all, t->clamped};
 }
 
 jitsvc_status tiles_column(tile_run *t, size_t column, array *out, jitsvc_error *err)

@@ -61,9 +61,8 @@ typedef struct {
 } tile_delivery;
 
 jitsvc_status tiles_each(tile_run *t, size_t output, const tile_delivery *to, jitsvc_error *err);
-/* As lane_clipped() and lane_clamped(), for the output that was last made. */
-double tiles_clipped(const tile_run *t);
-bool tiles_clamped(const tile_run *t);
+/* As lane_clips(), for the output that was last made. */
+clip_report tiles_clips(const tile_run *t);
 
 /* One of the frame's columns, in host memory, for array_release(). */
 jitsvc_status tiles_column(tile_run *t, size_t column, array *out, jitsvc_error *err);
