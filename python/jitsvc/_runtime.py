@@ -35,6 +35,7 @@ class Runtime(Handle):
             warn=lib.on_warning,
             plugins=(lib.PluginText * len(texts))(*texts),
             plugin_count=len(texts),
+            only_given_plugins=plugins.alone and not os.environ.get("JITSVC_PLUGIN_PATH"),
         )
         super().__init__(c.jitsvc_runtime_open, c.jitsvc_runtime_close, ctypes.byref(options))
         self.device: str = c.jitsvc_device_name(self, 0).decode()
@@ -86,8 +87,15 @@ class Plugins:
     """A set of plugins, and the runtimes that have been opened with it."""
 
     def __init__(
-        self, folders: Iterable[Any] = (), sources: Iterable[Source] = (), bundle: Any = None
+        self,
+        folders: Iterable[Any] = (),
+        sources: Iterable[Source] = (),
+        bundle: Any = None,
+        alone: bool = False,
     ) -> None:
+        """`alone` is for a kernel that runs by itself. The shipped plugins have no exports or
+        constants that it could use, so they need not be read."""
+        self.alone = alone
         self.folders = [lib.absolute_path(folder) for folder in folders]
         self.sources = list(sources)
         self.bundle = bundle and lib.absolute_path(bundle)
@@ -95,9 +103,8 @@ class Plugins:
         self._lock = threading.RLock()
 
     def __reduce__(self) -> Any:
-        return (
-            "SHIPPED" if self is SHIPPED else (Plugins, (self.folders, self.sources, self.bundle))
-        )
+        given = (self.folders, self.sources, self.bundle, self.alone)
+        return "SHIPPED" if self is SHIPPED else (Plugins, given)
 
     def catalog(self) -> Handle:
         """On the CPU, so that looking at a service makes no CUDA context."""

@@ -293,4 +293,4 @@ def kernel(
     held = catalog_of_text(source, name, manifest, entry)
     info = held.read_as(lib.Catalog).services[0].contents
     made = Source(_text(info.name), _text(info.manifest), source)
-    return Service(Plugins(sources=[made]), made.name, check_device(device))
+    return Service(Plugins(sources=[made], alone=True), made.name, check_device(device))
