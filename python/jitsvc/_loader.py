@@ -7,6 +7,7 @@ and use the library's own streams, so a batch is complete when it is handed over
 
 import collections
 import ctypes
+import os
 import random
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -119,8 +120,11 @@ class Loader:
         starts = collections.deque(range(0, len(order), self.batch_size))
         coming: collections.deque[Future[tuple[Loaded | None, list[Skipped]]]] = collections.deque()
         threads = ThreadPoolExecutor(self.prefetch, "jitsvc-loader")
+        owner = os.getpid()
         try:
             while starts or coming:
+                if os.getpid() != owner:  # it would wait for threads that it does not have
+                    raise Error("this process was forked during an epoch; use spawn", "forked")
                 while starts and len(coming) <= self.prefetch:
                     indices = order[starts[0] : starts.popleft() + self.batch_size].tolist()
                     coming.append(threads.submit(_Work(self, pipeline, indices, epoch).load))

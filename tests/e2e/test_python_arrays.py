@@ -289,17 +289,20 @@ def test_calls_leak_nothing_and_a_fork_is_told_to_spawn(tmp_path):
             return int(open("/proc/self/statm").read().split()[1])
         before = pages_after(100)
         print(pages_after(1000) - before, flush=True)
+        epoch = iter(jitsvc.Loader([jitsvc.encode(X, "npy")] * 9, p, prefetch=1))
+        next(epoch)
         if os.fork() == 0:
-            try:
-                p(X)
-            except jitsvc.Error as error:
-                print(error, flush=True)
+            for call in lambda: p(X), lambda: list(epoch):
+                try:
+                    call()
+                except jitsvc.Error as error:
+                    print(error, flush=True)
             raise SystemExit
         assert os.wait()[1] == 0
     """
-    pages, message = run_script(script, tmp_path).splitlines()
+    pages, *messages = run_script(script, tmp_path).splitlines()
     assert int(pages) < 100  # one lost result in each round would be 600
-    assert "spawn" in message
+    assert ["spawn" in message for message in messages] == [True, True]
 
 
 def test_a_missing_compiler_is_named(tmp_path):
