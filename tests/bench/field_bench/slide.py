@@ -97,19 +97,34 @@ def score_memory(bench: Bench, what: str, whole: float, tenth: float, most_gb: f
     bench.score(f"{what} memory / a tenth's", whole / tenth if tenth else math.nan)
 
 
-def time_device(bench: Bench, device: str, whole: Path, tenth: Path, first_tile: bytes) -> float:
-    """Returns the seconds for the tenth."""
+def too_slow(bench: Bench, name: str, tenth_seconds: float) -> bool:
+    if slow := 10 * tenth_seconds > bench.options.limit:
+        print(f"  {name}: the whole is skipped, since it would pass --limit")
+    return slow
+
+
+def time_device(
+    bench: Bench, device: str, whole: Path, tenth: Path, first_tile: bytes
+) -> list[float]:
+    """Returns the seconds for the tenth, and then for the whole unless that is too slow."""
     time_jitsvc(bench, device, tenth, first_tile)  # which compiles
     small = time_jitsvc(bench, device, tenth, first_tile)
-    if 10 * small.seconds > bench.options.limit:
-        print(f"  {whole.stem} a side, jitsvc {device}: skipped, since it would pass --limit")
-        return small.seconds
+    if too_slow(bench, f"jitsvc {device}", small.seconds):
+        return [small.seconds]
     large = time_jitsvc(bench, device, whole, first_tile)
     score_memory(bench, f"slide, {device}: host", large.peak_bytes, small.peak_bytes, 1)
     if device != "cpu" and shutil.which("nvidia-smi"):
         peaks = [gpu_peak_bytes(bench, device, source) for source in (whole, tenth)]
         score_memory(bench, f"slide, {device}: GPU", peaks[0], peaks[1], 2)
-    return small.seconds
+    return [small.seconds, large.seconds]
+
+
+def time_peer(bench: Bench, whole: Path, tenth: Path, first_tile: bytes) -> list[float]:
+    """The same for libvips, with the faster of its two kinds of blur."""
+    seconds, kind = min((time_libvips(bench, tenth, first_tile, k), k) for k in LIBVIPS_ERRORS)
+    if too_slow(bench, "libvips", seconds):
+        return [seconds]
+    return [seconds, time_libvips(bench, whole, first_tile, kind)]
 
 
 def time_crop(bench: Bench, source: Path, tiles: list[bytes]) -> None:
@@ -132,7 +147,7 @@ def time_crop(bench: Bench, source: Path, tiles: list[bytes]) -> None:
 
 
 def measure(bench: Bench) -> None:
-    """Speeds are compared on the image with a tenth of the area."""
+    """Speeds are compared on the largest image that both have run."""
     options, tiles = bench.options, inputs.slide_tiles(bench.options.photos)
     with bench.output_folder() as folder:
         # The sides are even, since check() expects exactly half.
@@ -145,8 +160,7 @@ def measure(bench: Bench) -> None:
         if "libvips" not in options.peers or not peers.TOOLS["libvips"].installed():
             print("  libvips       skipped")
             return
-        theirs = min(time_libvips(bench, tenth, tiles[0], kind) for kind in LIBVIPS_ERRORS)
+        theirs = time_peer(bench, whole, tenth, tiles[0])
         for device, ours in seconds.items():
-            bench.score(
-                f"slide, {device}: speed / libvips's", theirs / ours, 1 if device == "cpu" else 10
-            )
+            last, least = min(len(ours), len(theirs)) - 1, 1 if device == "cpu" else 10
+            bench.score(f"slide, {device}: speed / libvips's", theirs[last] / ours[last], least)
