@@ -234,7 +234,7 @@ void node_to_labels(scheduler *s, node *n, dtype type, const plan_step *consumer
     labels.source = (sample_source){.read_type = type, .counts = true, .labels = true};
     stage *added = node_convert(s, n, &labels, image_range(s, own.type), image_range(s, counted));
     added->step = consumer;
-    added->builtin.exact = dtype_full_scale(counted) == 1;
+    added->builtin.exact = own.type == DT_F32 || dtype_full_scale(counted) == 1;
 }
 
 void node_to_buffer(scheduler *s, node *n, dtype type, const plan_step *consumer)

@@ -96,6 +96,15 @@ def test_what_is_not_a_mask_or_labels_is_refused(cli):
         assert message in cli.run("a.tif", "-s", step, "-o", "b.npy", status=1).stderr
 
 
+def test_labels_may_be_copied_but_not_interpolated(each):
+    labels = np.arange(65536, dtype="u2").reshape(256, 256)
+    tifffile.imwrite(each.dir / "a.tif", labels)
+    _, *rows = each.run("a.tif", "-s", "dim:factor=1", "-s", "regions").stdout.split()
+    assert [int(row.split(",")[1]) for row in rows] == list(range(1, 65536))
+    done = each.run("a.tif", "-s", "dim:factor=0.5", "-s", "regions", status=1)
+    assert "expected labels, which are whole numbers" in done.stderr
+
+
 def test_each_label_has_a_bright_colour_unlike_the_next(each):
     colours = each.apply(np.arange(300, dtype="f4")[None], "colormap:map=labels")[0]
     assert not colours[0].any() and (colours[1:].max(axis=1) == 1).all()

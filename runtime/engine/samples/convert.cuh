@@ -134,6 +134,9 @@ __device__ void convert_samples(const convert_job &job)
                          to.kind == from.kind && to.full_scale == from.full_scale;
     /* Beside a no-data value, NaN is just a sample of floats. */
     bool keeps_nan = to.kind == 'f' && from.no_data == from.no_data;
+    /* Counts that steps saw as fractions of full scale come back only nearly whole. */
+    double exact_slack = to.kind != 'f' && to.full_scale != from.full_scale ? 0x1p-6 : 0;
+    double slack = job.exact ? exact_slack : job.clamped ? 0.5 : 1;
     for_each_pixel(to, [&](long long x, long long y) {
         const char *source = pixel_at<char>(from, x, y);
         char *target = pixel_at<char>(to, x, y);
@@ -153,7 +156,7 @@ __device__ void convert_samples(const convert_job &job)
                 ((long long *)target)[c] = ((const long long *)source)[c];
             } else {
                 v = to.full_scale == from.full_scale ? v : v * to.full_scale / from.full_scale;
-                clips |= store(to, target, c, v, to.no_data, job.exact ? 0 : job.clamped ? 0.5 : 1);
+                clips |= store(to, target, c, v, to.no_data, slack);
             }
         }
         store_mask(to, target, valid);
