@@ -1,0 +1,4 @@
+__device__ float4 lift(float4 p, float by)
+{
+    return {p.x + by, p.y + by, p.z + by, p.w};
+}
