@@ -58,6 +58,17 @@ position axes_position_of(const plane_axes *axes, int64_t plane)
     return where;
 }
 
+int64_t picked_stride(const int64_t *picked, int64_t count)
+{
+    if (!picked || count == 1)
+        return 1;
+    int64_t step = picked[1] - picked[0];
+    for (int64_t i = 0; i < count; i++)
+        if (picked[i] < 0 || picked[i] != picked[0] + i * step)
+            return 0;
+    return step < 0 ? -step : step;
+}
+
 axes_text axes_describe(const plane_axes *axes)
 {
     axes_text out = {""};

@@ -57,6 +57,10 @@ int64_t axes_plane_count(const plane_axes *axes);
 int64_t axes_plane_at(const plane_axes *axes, position where);
 position axes_position_of(const plane_axes *axes, int64_t plane);
 
+/* How many of the input's planes lie from each of `count` picked indices to the next, or 0 if that
+ * is uneven. `picked` is as in stack_info. */
+int64_t picked_stride(const int64_t *picked, int64_t count);
+
 typedef struct {
     char text[96];
 } axes_text;

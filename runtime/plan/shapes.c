@@ -1,7 +1,6 @@
 #include "plan/shapes_internal.h"
 
 #include <assert.h>
-#include <math.h>
 
 static jitsvc_status plane_of_array(const plane_source *source, int64_t plane, array *out,
                                     jitsvc_error *err)
@@ -254,22 +253,10 @@ int64_t shapes_input_plane(const shapes *s, const operand_shape *of, position wh
     return axes_plane_at(&s->nodes[0].axes, where);
 }
 
-/* How many of the input's planes along z lie between two of a value's; 0 if that is uneven. */
-static double z_stride(const stack_info *stack)
-{
-    const int64_t *picked = stack->picked[AXIS_Z];
-    int64_t count = axes_size(&stack->axes, AXIS_Z);
-    if (!picked || count == 1)
-        return 1;
-    for (int64_t i = 1; i < count; i++)
-        if (picked[i] - picked[i - 1] != picked[1] - picked[0])
-            return 0;
-    return fabs((double)(picked[1] - picked[0]));
-}
-
 pixel_size operand_pixel_size(const operand_shape *operand, pixel_size input, const placement *at)
 {
     pixel_size size = pixel_size_at(input, at);
-    size.z *= z_stride(&operand->value->stack);
+    const stack_info *stack = &operand->value->stack;
+    size.z *= (double)picked_stride(stack->picked[AXIS_Z], axes_size(&stack->axes, AXIS_Z));
     return size;
 }

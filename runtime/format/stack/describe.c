@@ -115,15 +115,11 @@ static void take_pages(stack_output *stack, const image_meta *from, size_t page_
 /* The spacing of the planes that were picked along an axis. */
 static axis_spacing picked_spacing(stack_output *stack, axis_id axis, axis_spacing spacing)
 {
-    const int64_t size = axes_size(&stack->axes, axis), *picked = stack->picked[axis];
-    const int64_t step = size > 1 ? picked[1] - picked[0] : 1;
-    bool even = step != 0;
-    for (int64_t i = 0; i < size; i++)
-        even &= picked[i] >= 0 && picked[i] == picked[0] + i * step;
-    if (!even && size > 1 && spacing.size > 0)
+    const int64_t stride = picked_stride(stack->picked[axis], axes_size(&stack->axes, axis));
+    if (stride == 0 && spacing.size > 0)
         meta_warn_dropped(&stack->to, axis == AXIS_Z ? "z spacing" : "time interval",
                           "the planes are not evenly spaced in the input");
-    spacing.size *= even ? (double)llabs(step) : 0;
+    spacing.size *= stack->picked[axis][0] < 0 ? 0 : (double)stride; /* as after a projection */
     return spacing;
 }
 

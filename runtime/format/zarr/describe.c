@@ -171,14 +171,8 @@ static jitsvc_status put_array(image_writer *writer, const zarr_output *z, int l
 /* The spacing of the planes that were picked along an axis, if that is even. */
 static axis_spacing picked_spacing(const stack_info *stack, axis_id axis, axis_spacing spacing)
 {
-    const int64_t size = axes_size(&stack->axes, axis), *picked = stack->picked[axis];
-    if (!picked || size == 1)
-        return spacing;
-    const int64_t step = picked[1] - picked[0];
-    for (int64_t i = 0; i < size; i++)
-        if (picked[i] < 0 || picked[i] != picked[0] + i * step)
-            return (axis_spacing){0};
-    return (axis_spacing){spacing.size * (double)llabs(step), spacing.unit};
+    spacing.size *= (double)picked_stride(stack->picked[axis], axes_size(&stack->axes, axis));
+    return spacing;
 }
 
 static axis_spacing spacing_of(const image_writer *writer, const zarr_output *z, char name)
