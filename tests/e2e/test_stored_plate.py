@@ -103,3 +103,10 @@ def test_a_record_in_an_attribute_is_resumed(cli):
     except OSError:
         pytest.skip("the file system has no extended attributes")
     assert "1 skipped" in cli.run("in/A1_GFP.tif", "-o", "one.npy", "--resume").stderr
+
+
+def test_a_task_finds_its_shard_in_a_stored_slurm_array(cli):
+    cli.write("wells/.jitsvc/slurm-array-of-2", "3-7:4")
+    task = {"SLURM_ARRAY_TASK_ID": 7, "JITSVC_SHARD_COUNT": 2}
+    done = cli.run("wells.ini", "--shard", "auto", "--resume", env=task)
+    assert "0 done, 1 skipped" in done.stderr and "warning" not in done.stderr
