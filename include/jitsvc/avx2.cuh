@@ -36,7 +36,7 @@ struct bytes {
     /* 32 samples. */
     static __forceinline__ void encode(const float *from, unsigned char *to)
     {
-        auto part = [=](int i) { return to_levels(from + 8 * i, !Format::native); };
+        auto part = [=](int i) JITSVC_INLINED { return to_levels(from + 8 * i, !Format::native); };
         i8x32 packed = pack(part(0), part(1), part(2), part(3));
         *(i32x8 *)to = __builtin_ia32_permvarsi256((i32x8)packed, i32x8{0, 4, 1, 5, 2, 6, 3, 7});
     }
@@ -45,7 +45,7 @@ struct bytes {
     {
         constexpr int upper = channels > 2 ? 8 * channels - 16 : 0;
         i32x8 both = channels > 1 ? halves(from, upper) : (i32x8)(i64x4{} + *(const i64 *)from);
-        auto plane = [=](int c, bool scaled) {
+        auto plane = [=](int c, bool scaled) JITSVC_INLINED {
             return to_floats(spread<channels>(both, c, 4 * channels - upper + c), scaled);
         };
         f32x8 x = plane(place(0), !Format::native);
@@ -57,7 +57,7 @@ struct bytes {
     /* 8 pixels. */
     static __forceinline__ void encode(const tile &t, long at, unsigned char *to)
     {
-        auto colour = [&](int c) {
+        auto colour = [&](int c) JITSVC_INLINED {
             return to_levels((c == 0 ? t.x : c == 1 ? t.y : t.z) + at, !Format::native);
         };
         i32x8 alpha = channels % 2 == 0 ? to_levels(t.w + at, true) : i32x8{};

@@ -71,8 +71,6 @@ __device__ __forceinline__ void restore(T &variable)
 #define JITSVC_SAME_TEXT(a, b) ::jitsvc::glue::same_text(JITSVC_TEXT(a), JITSVC_TEXT(b))
 #define JITSVC_TEXT(a) #a
 
-#define JITSVC_INLINED __attribute__((always_inline))
-
 /* A pixel service as other units call it: one pixel at a time, and on the CPU also a tile. There
  * the words are copied, so that stores to pixels cannot be thought to change them. */
 #define JITSVC_PIXEL_STEP(name) extern "C" __device__ float4 name(float4 p, const jitsvc::word *w)

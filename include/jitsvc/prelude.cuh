@@ -20,11 +20,18 @@
 #define JITSVC_QUICK 0
 #endif
 
-/* What is within JITSVC_CHECKED() is compiled only under --sanitize. */
+#define JITSVC_INLINED __attribute__((always_inline))
+
+/* What is within JITSVC_CHECKED() is compiled only under --sanitize. JITSVC_CHECK_AT_ONCE() runs a
+ * statement. Under --sanitize, `allowed` first checks all its memory at once; if that fails, each
+ * access is checked by itself, which finds the place. */
 #if JITSVC_SANITIZE
 #define JITSVC_CHECKED(...) __VA_ARGS__
+#define JITSVC_CHECK_AT_ONCE(allowed, ...)                                                         \
+    jitsvc_cpu_run(allowed, [&]() JITSVC_INLINED { __VA_ARGS__; })
 #else
 #define JITSVC_CHECKED(...)
+#define JITSVC_CHECK_AT_ONCE(allowed, ...) __VA_ARGS__
 #endif
 
 #include "jitsvc/c_headers.cuh"

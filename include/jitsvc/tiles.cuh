@@ -36,41 +36,65 @@ __forceinline__ void convert_run(long count, const Several &several, const One &
     }
 }
 
+#if JITSVC_SANITIZE
+/* Whether these pixels lie in the tile, and no other thread can see it. */
+__forceinline__ bool is_own(const tile &t, long first, long count)
+{
+    return first >= 0 && first + count <= tile_size && jitsvc_cpu_allows(&t, sizeof t, 0);
+}
+#endif
+
 /* These four take long to compile, so each exists once for a format, out of line. */
 template <class Format>
 __noinline__ void decode_planes(const typename Format::sample *__restrict__ from, long count,
                                 tile &__restrict__ t, long first)
 {
-    convert_run<Format, 8>(
-        count, [&](auto fast, long i) { fast.decode(from + i * Format::channels, t, first + i); },
-        [&](long i) { set_pixel(t, first + i, Format::decode(from + i * Format::channels)); });
+    JITSVC_CHECK_AT_ONCE(
+        is_own(t, first, count) && jitsvc_cpu_reads(from, count * Format::channels),
+        convert_run<Format, 8>(
+            count,
+            [&](auto fast, long i)
+                JITSVC_INLINED { fast.decode(from + i * Format::channels, t, first + i); },
+            [&](long i) JITSVC_INLINED {
+                set_pixel(t, first + i, Format::decode(from + i * Format::channels));
+            }));
 }
 
 template <class Format>
 __noinline__ void encode_planes(const tile &__restrict__ t, long count,
                                 typename Format::sample *__restrict__ to)
 {
-    convert_run<Format, 8>(
-        count, [&](auto fast, long i) { fast.encode(t, i, to + i * Format::channels); },
-        [&](long i) { Format::encode(pixel_at(t, i), to + i * Format::channels); });
+    JITSVC_CHECK_AT_ONCE(
+        is_own(t, 0, count) && jitsvc_cpu_writes(to, count * Format::channels),
+        convert_run<Format, 8>(
+            count,
+            [&](auto fast, long i) JITSVC_INLINED { fast.encode(t, i, to + i * Format::channels); },
+            [&](long i)
+                JITSVC_INLINED { Format::encode(pixel_at(t, i), to + i * Format::channels); }));
 }
 
 template <class Format>
 __noinline__ void decode_flat(const typename Format::sample *__restrict__ from, long count,
                               float *__restrict__ to)
 {
-    convert_run<Format, 16>(
-        count, [&](auto fast, long i) { fast.decode(from + i, to + i); },
-        [&](long i) { to[i] = Format::template to_float<!Format::native>(from[i]); });
+    JITSVC_CHECK_AT_ONCE(
+        jitsvc_cpu_reads(from, count) && jitsvc_cpu_writes(to, count),
+        convert_run<Format, 16>(
+            count, [&](auto fast, long i) JITSVC_INLINED { fast.decode(from + i, to + i); },
+            [&](long i)
+                JITSVC_INLINED { to[i] = Format::template to_float<!Format::native>(from[i]); }));
 }
 
 template <class Format>
 __noinline__ void encode_flat(const float *__restrict__ from, long count,
                               typename Format::sample *__restrict__ to)
 {
-    convert_run<Format, 32>(
-        count, [&](auto fast, long i) { fast.encode(from + i, to + i); },
-        [&](long i) { to[i] = Format::template from_float<!Format::native>(from[i]); });
+    JITSVC_CHECK_AT_ONCE(
+        jitsvc_cpu_reads(from, count) && jitsvc_cpu_writes(to, count),
+        convert_run<Format, 32>(
+            count, [&](auto fast, long i) JITSVC_INLINED { fast.encode(from + i, to + i); },
+            [&](long i)
+                JITSVC_INLINED { to[i] = Format::template from_float<!Format::native>(from[i]); }));
 }
 
 /* Replaces each pixel p of a tile with pixel(p). Forcing this inline would keep a caller's
@@ -124,8 +148,11 @@ void write(const Target &dst, int x, int y, int count, tile &t)
         Target::steps::apply(t, count, dst.params.at);
     }
     each_watched(dst, x, y, count, [&](int i) { dst.note_clip(x + i, y, pixel_at(t, i)); });
-    JITSVC_CHECKED(if constexpr (Target::stored::integer) for (int i = 0; i < count; i++)
-                       dst.note_nan(x + i, y, pixel_at(t, i)));
+#if JITSVC_SANITIZE
+    if constexpr (Target::stored::integer)
+        JITSVC_CHECK_AT_ONCE(is_own(t, 0, count), for (int i = 0; i < count; i++)
+                                                      dst.note_nan(x + i, y, pixel_at(t, i)));
+#endif
     encode_planes<typename Target::stored>(t, count, dst.address(x, y));
 }
 

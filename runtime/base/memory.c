@@ -1,9 +1,12 @@
 #include "base/memory.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum { ARENA_BLOCK_BYTES = 8192, ARENA_ALIGN_BYTES = 16 };
 
@@ -23,6 +26,15 @@ static void *or_abort(void *memory)
 void *mem_alloc(size_t bytes)
 {
     return or_abort(calloc(1, bytes ? bytes : 1));
+}
+
+void *mem_prefer_huge(void *memory, size_t bytes)
+{
+    if (memory && bytes / MEM_HUGE_PAGE_BYTES >= 2) {
+        size_t skipped = -(uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
+        madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
+    }
+    return memory;
 }
 
 void *mem_resize(void *old, size_t bytes)

@@ -17,6 +17,13 @@ void *mem_resize(void *old, size_t bytes) __attribute__((returns_nonnull));
 char *mem_string(const char *text) __attribute__((returns_nonnull));
 char *mem_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 
+enum { MEM_HUGE_PAGE_BYTES = 2 << 20 };
+
+/* Asks for huge pages if the block is large, since a page fault for every 4 KB costs more than a
+ * step does. Linux keeps only those that are written before they are read. Returns `memory`, which
+ * may be NULL. */
+void *mem_prefer_huge(void *memory, size_t bytes);
+
 /* Many allocations with one lifetime. Starts zeroed; for one thread at a time. */
 typedef struct {
     struct arena_block *newest;

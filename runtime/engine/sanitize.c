@@ -103,7 +103,7 @@ static jitsvc_status add_port(lane *l, const stage_call *sc, size_t index, buffe
         b.has_reach = s->kind == STAGE_SAMPLE && !p->writes && b.pitch_bytes &&
                       port_has_reach(l, s, index, b.reach);
         if (!checks->written[index] && must_be_filled(s, index) &&
-            !(checks->written[index] = calloc(b.bytes + 1, 1)))
+            !(checks->written[index] = mem_prefer_huge(calloc(b.bytes + 1, 1), b.bytes)))
             return error_memory(err, "--sanitize");
         b.written = checks->written[index];
     }

@@ -20,6 +20,10 @@ CASES = [
     ("dynamic[t + 1] = v;", r"wrote dynamic\[256\] of 256 in shared memory"),
     ("float a[4] = {}; a[t] = v; v = a[i % 3];", r"used index 4 of .*thread 4"),
     ("float a[4] = {}, *p = a; p[t] = v; v = a[i % 3];", r"outside a local array.*thread 4"),
+    ("float a[4]; for (int k = 0; k <= 4; k++) a[k] = v; v = a[t % 4];", r"used index 4 of"),
+    ("float a[4] = {}, *p = a; for (int k = 0; k < 5; k++) v += p[k];", r"outside a local array"),
+    ("for (int k = 0; k < 4; k++) v += src[i + k];", r"read src\[1000\] .* thread 229"),
+    ("float a[8]; memcpy(a, src + i, 32); v = a[t % 8];", r"read src\[1000\] .* thread 225"),
     ("v = table[t];", r"used index 4 of .*thread 4"),
     ("v = get(table, t);", r"read table\[4\] of 4, in block 0, thread 4"),
     ("v = weights[t];", r"read weights\[3\] of 3, in block 0, thread 3"),
@@ -35,6 +39,10 @@ CASES = [
     (
         "tile[t] = v; __syncthreads(); tile[t] += tile[(t + 1) % 256];",
         r"wrote tile\[1\] in a race, in block 0, thread 1; block 0, thread 0 read it at bugs.cu",
+    ),
+    (
+        "if (t == 5) tile[0] = 1; __syncthreads(); v = tile[0]; if (t == 0) tile[0] = 2;",
+        r"read tile\[0\] in a race, in block 0, thread \d+; block 0, thread 0 wrote it",
     ),
     ("dst[0] += 1;", r"dst\[0\] in a race"),
     ("if (t == 0) dst[5] = i + 1; return;", r"wrote dst\[5\] in a race"),
@@ -71,6 +79,18 @@ __global__ void bugs(const float *src, float *dst, int n, const float *weights, 
 HELPER_LINES = {"put(": 2, "get(": 3, "wait(": 4}
 
 
+def run_cases(cli, service, count, shape):
+    """Runs an input full of each case's number. Returns their errors or "", and stderr."""
+    for k in range(count):
+        cli.save(f"in/{k:02}.npy", np.full(shape, k, np.float32))
+    options = "--sanitize", "--report", "report.jsonl", "-o", "out/{stem}.npy"
+    done = cli("run", "in", "-pp", "-s", service, *options, status=1)
+    errors = {}
+    for line in (cli.dir / "report.jsonl").read_text().splitlines():
+        errors[int(re.search(r"(\d\d)\.npy", line)[1])] = json.loads(line).get("error") or ""
+    return [errors[k] for k in range(count)], done.stderr
+
+
 def test_each_mistake_fails_its_input_and_names_its_place(cli):
     lines = [f"    case {k}: {{ {code} }} break;\n" for k, (code, _) in enumerate(CASES)]
     manifest = kernel(
@@ -84,13 +104,7 @@ def test_each_mistake_fails_its_input_and_names_its_place(cli):
         "args = src, dst, count(src), weights",
     )
     cli.plugin("bugs", manifest, HEAD + "".join(lines) + "}\nif (i < n) dst[i] = v;\n}\n")
-    for k in range(len(CASES)):
-        cli.save(f"in/{k:02}.npy", np.full(1000, k, np.float32))
-    options = "--sanitize", "--report", "report.jsonl", "-o", "out/{stem}.npy"
-    done = cli("run", "in", "-pp", "-sbugs", *options, status=1)
-    report = {}
-    for line in (cli.dir / "report.jsonl").read_text().splitlines():
-        report[int(re.search(r"(\d\d)\.npy", line)[1])] = json.loads(line).get("error") or ""
+    report, stderr = run_cases(cli, "bugs", len(CASES), 1000)
     wrong = []
     for k, (code, want) in enumerate(CASES):
         helpers = [line for call, line in HELPER_LINES.items() if call in code]
@@ -100,7 +114,7 @@ def test_each_mistake_fails_its_input_and_names_its_place(cli):
         if (cli.dir / f"out/{k:02}.npy").exists() != (want is None) or (want and not found):
             wrong.append(f"{code} -> {report[k]}")
     assert not wrong, "\n".join(wrong)
-    (warning,) = re.findall(r".*first NaN.*", done.stderr)
+    (warning,) = re.findall(r".*first NaN.*", stderr)
     assert re.search(
         rf"{len(CASES) - 1}\.npy: the step bugs .* NaN to dst\[300\], in block 1, thread 44",
         warning,
@@ -109,6 +123,52 @@ def test_each_mistake_fails_its_input_and_names_its_place(cli):
     alone = f"in/{[code for code, _ in CASES].index(STALE):02}.npy"
     done = cli("run", alone, "-pp", "-sbugs:threads=1", "--sanitize", "-oone.npy", status=1)
     assert "tile[1], uninitialised shared memory, in block 2," in done.stderr
+
+
+# Each is a line of a kernel in which block y fills row y of a 40 x 6 image with what is in `t`.
+RUN_CASES = [
+    ("write(dst, 0, y, 40, t);", None),
+    ("write(dst, 0, y, 40, t); write(dst, 20, y, 20, t);", None),
+    ("write(dst, 0, y, 40 + y / 5, t);", r"wrote dst at x 0, y 6 of 40 x 6, in block 5"),
+    ("write(dst, 0, y, 39, t);", r"left dst at x 39, y 0 unwritten, and 6 of"),
+    (
+        "write(dst, 0, y, 40, t); t.x[9] = y + 2; write(dst, 0, 0, 40, t);",
+        r"wrote dst .* in a race",
+    ),
+    ("read_samples(src, 1, y, 40, held);", r"read src at x 0, y 6 of 40 x 6, in block 5"),
+    ("read_samples(src, 0, y, 40, held + 1);", r"wrote held\[40\] of 40 in shared memory"),
+    ("read_samples(src, 0, y, 40, table);", r"wrote table\[0\], which is a constant"),
+    (
+        "read_samples(src, 0, y, 39, held); write_samples(dst, 0, y, 40, held);",
+        r"held\[39\], uninit",
+    ),
+    ("read_samples(src, 0, y, 40, held); write_samples(dst, 0, y, 40, held);", None),
+    ("t.x[7] = y == 3 ? NAN : 0; write(dst, 0, y, 40, t);", None),
+]
+
+
+def test_a_mistake_within_a_run_of_pixels_is_found(cli):
+    """The CPU's readers and writers have their whole run checked at once."""
+    lines = "".join(f"case {k}: {code} break;\n" for k, (code, _) in enumerate(RUN_CASES))
+    manifest = kernel(
+        "input src; type = image",
+        "output dst; type = image",
+        "pass rows; block = 1; grid = h; args = src, dst",
+        head="backends = cpu",
+    )
+    source = """__constant__ float table[40] = {1};
+        __global__ void rows(const auto &src, const auto &dst) {
+        __shared__ float held[40];
+        jitsvc::tile t;
+        int y = blockIdx.x;
+        read(src, 0, y, 40, t);
+        switch ((int)src.at(0, 0).x) {
+    """
+    cli.plugin("rows", manifest, source + lines + "}}")
+    errors, stderr = run_cases(cli, "rows", len(RUN_CASES), (6, 40))
+    for (code, want), error in zip(RUN_CASES, errors, strict=True):
+        assert re.search(want, error) if want else not error, f"{code} -> {error}"
+    assert "wrote NaN to dst at x 7, y 3" in stderr
 
 
 def test_reading_beyond_the_reach(cli):

@@ -7,6 +7,8 @@ using address = unsigned long;
 extern "C" void *__real_malloc(address);
 extern "C" void __real_free(void *);
 
+namespace jitsvc::hooks
+{
 namespace
 {
 
@@ -29,12 +31,42 @@ void stop()
     current.block->fault(current.block, 0, nullptr);
 }
 
-__attribute__((always_inline)) inline void access(const volatile void *at, address bytes, int how)
+#define INLINE __attribute__((always_inline)) inline
+
+INLINE bool lies_between(const volatile void *at, const void *low, const void *high)
 {
-    jitsvc_cpu_checker *c = current.checker;
-    if (c && (address)at - (address)FRAME >= (address)c->stack_top - (address)FRAME &&
-        c->access(c, (const char *)at, bytes, how, FRAME))
+    return (address)at - (address)low < (address)high - (address)low;
+}
+
+INLINE bool takes_shortcut(const jitsvc_cpu_shortcut &s, address at, address bytes, int how)
+{
+    address offset = at - (address)s.start;
+    if (offset >= s.bytes || bytes > s.bytes - offset)
+        return false;
+    if (!s.written || how != write)
+        return !s.written || (how == read && s.written[offset]);
+    __builtin_memset(s.written + offset, 1, bytes);
+    return true;
+}
+
+__attribute__((noinline)) void ask(const volatile void *at, address bytes, int how,
+                                   const jitsvc_cpu_frame *frame)
+{
+    if (current.checker->access(current.checker, (const char *)at, bytes, how, frame))
         stop();
+}
+
+/* Most accesses are to the caller's own frame, which shows without thread-local storage. */
+INLINE void access(const volatile void *at, address bytes, int how)
+{
+    if (__builtin_expect(lies_between(at, FRAME, FRAME->caller), true))
+        return;
+    jitsvc_cpu_checker *c = current.checker;
+    if (!c || lies_between(at, FRAME, c->stack_top))
+        return;
+    const jitsvc_cpu_shortcut &s = c->shortcuts[jitsvc_cpu_site_of(FRAME->returns_to)];
+    if (s.code != FRAME->returns_to || !takes_shortcut(s, (address)at, bytes, how))
+        ask(at, bytes, how, FRAME);
 }
 
 struct alignas(16) allocation {
@@ -84,6 +116,9 @@ struct pointer_site {
 };
 
 } // namespace
+} // namespace jitsvc::hooks
+
+using namespace jitsvc::hooks;
 
 extern "C" {
 
@@ -115,6 +150,14 @@ void jitsvc_cpu_barrier(unsigned line)
 void jitsvc_cpu_making(int x, int y)
 {
     current.checker->pixel[0] = x, current.checker->pixel[1] = y;
+}
+
+bool jitsvc_cpu_allows(const void *at, address bytes, int how)
+{
+    jitsvc_cpu_checker *c = current.checker;
+    if (lies_between(at, FRAME, c->stack_top))
+        return bytes <= (address)c->stack_top - (address)at;
+    return c->allows(c, (const char *)at, bytes, how, FRAME);
 }
 
 void jitsvc_cpu_lost_nan(const void *at)

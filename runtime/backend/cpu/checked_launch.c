@@ -59,7 +59,8 @@ jitsvc_status checked_launch_open(const launch_desc *launch, const module_map *m
         add_region(l, variable_region(l, &map->variables[i]));
     for (memory_region *r = l->regions; r < l->regions + l->region_count; r++)
         if (r->is.may_race && !r->shared &&
-            !(r->cells = calloc((r->is.bytes >> r->granule_shift) + 1, sizeof *r->cells))) {
+            !region_set_cells(
+                r, mem_prefer_huge(calloc(1, region_cell_bytes(r)), region_cell_bytes(r)))) {
             checked_launch_close(l, NULL);
             *out = NULL;
             return error_memory(err, "--sanitize");
@@ -119,7 +120,7 @@ jitsvc_status checked_launch_close(checked_launch *l, jitsvc_error *err)
         describe(l, &l->nan, nan);
     }
     for (size_t i = 0; i < l->region_count; i++)
-        free(l->regions[i].cells);
+        free((void *)l->regions[i].cells.writes);
     free(l->regions);
     pthread_mutex_destroy(&l->lock);
     free(l);

@@ -16,10 +16,24 @@ typedef struct {
     bool unwatched;  /* only its bounds matter */
     bool per_thread; /* `is.data` is still to be found, this far from dynamic shared memory */
     int64_t offset;
-    race_cell *cells;
+    race_cells cells; /* one allocation, or NULLs */
     int granule_shift;
-    uint64_t used_by; /* of shared memory: 1 + the block that `cells` and `is.written` describe */
+    uintptr_t
+        touched_pages[2]; /* the huge pages of reads and of writes that this thread used last */
 } memory_region;
+
+static inline size_t region_cell_bytes(const memory_region *r)
+{
+    return 2 * ((r->is.bytes >> r->granule_shift) + 1) * sizeof *r->cells.writes;
+}
+
+/* Gives it `region_cell_bytes()` of zeros as its cells, and returns false if those are NULL. */
+static inline bool region_set_cells(memory_region *r, void *zeros)
+{
+    r->cells.writes = zeros;
+    r->cells.reads = zeros ? r->cells.writes + (r->is.bytes >> r->granule_shift) + 1 : NULL;
+    return zeros;
+}
 
 typedef struct {
     bool made;

@@ -102,7 +102,7 @@ void checker_finish(jitsvc_cpu_checker *checker)
     checked_launch_keep(c->launch, &c->launch->nan, &c->nan);
     for (memory_region *r = c->regions; r < c->regions + c->region_count; r++)
         if (r->shared) {
-            free(r->cells);
+            free((void *)r->cells.writes);
             free(r->is.written);
         }
     free(c->regions);
@@ -116,6 +116,7 @@ void checker_begin_block(jitsvc_cpu_checker *checker, uint64_t block)
     c->block = block;
     free(c->clock.lanes);
     c->clock = (block_clock){0};
+    checker_clear_shared(c);
     forget_arrivals(c);
 }
 

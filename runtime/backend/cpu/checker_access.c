@@ -58,7 +58,7 @@ static place_text name_place(const memory_region *r, int64_t offset, size_t byte
 
 static known_site *site_for(checker_state *c, const char *code)
 {
-    return &c->sites[(uintptr_t)code / 4 % KNOWN_SITES];
+    return &c->sites[jitsvc_cpu_site_of(code)];
 }
 
 /* The nearest region or, when that is far, the one that the instruction used before. */
@@ -112,12 +112,47 @@ static void find_nan(checker_state *c, const memory_region *r, int64_t offset, c
     checker_find(c, &c->nan, trace, "wrote NaN to %s", name_place(r, offset, 1, false).text);
 }
 
-/* A bit for each byte of a granule that lies from `offset` up to `end`. */
-static inline unsigned bytes_within(size_t granule, int shift, size_t offset, size_t end)
+/* The granules that an access covers, and a bit for each byte that it covers in those at the ends.
+ */
+typedef struct {
+    size_t first, last;
+    unsigned first_bytes, last_bytes, all_bytes;
+} granule_span;
+
+static inline granule_span span_of(const memory_region *r, size_t offset, size_t bytes)
 {
-    size_t start = granule << shift, size = (size_t)1 << shift;
-    size_t from = offset > start ? offset - start : 0, to = end - start < size ? end - start : size;
-    return (1u << to) - (1u << from);
+    size_t size = (size_t)1 << r->granule_shift, last = offset + bytes - 1;
+    unsigned all = (1u << size) - 1;
+    return (granule_span){offset >> r->granule_shift, last >> r->granule_shift,
+                          all << (offset & (size - 1)) & all, (2u << (last & (size - 1))) - 1, all};
+}
+
+static inline unsigned bytes_within(granule_span span, size_t granule)
+{
+    return (granule == span.first ? span.first_bytes : span.all_bytes) &
+           (granule == span.last ? span.last_bytes : span.all_bytes);
+}
+
+static inline access_record record_at(const _Atomic uint64_t *cell)
+{
+    return (access_record){.word = atomic_load_explicit(cell, memory_order_acquire)};
+}
+
+static inline bool has_records(const _Atomic uint64_t *cells, granule_span span)
+{
+    uint64_t any = 0;
+    for (size_t i = span.first; i <= span.last; i++)
+        any |= record_at(&cells[i]).word;
+    return any;
+}
+
+/* Each cell is read before it is written, which would lose its huge page. */
+static inline void fault_in(memory_region *r, _Atomic uint64_t *cell, int how)
+{
+    uintptr_t page = (uintptr_t)cell / MEM_HUGE_PAGE_BYTES;
+    if (r->touched_pages[how == JITSVC_CPU_WRITE] != page)
+        atomic_fetch_add_explicit(cell, 0, memory_order_relaxed);
+    r->touched_pages[how == JITSVC_CPU_WRITE] = page;
 }
 
 static bool changed(const pending_write *w)
@@ -160,13 +195,13 @@ bool checker_settle(checker_state *c)
             mine.manner = ACCESS_AGREED;
     }
     w->region = NULL;
-    size_t end = w->offset + w->bytes;
-    int shift = r->granule_shift;
-    for (size_t i = w->offset >> shift; r->cells && i << shift < end; i++) {
-        mine.bytes = bytes_within(i, shift, w->offset, end);
-        access_record last = {.word =
-                                  atomic_load_explicit(&r->cells[i].write, memory_order_relaxed)};
-        atomic_store_explicit(&r->cells[i].write, race_joined(last, mine), memory_order_release);
+    granule_span span = span_of(r, w->offset, w->bytes);
+    _Atomic uint64_t *writes = r->cells.writes;
+    for (size_t i = span.first; writes && i <= span.last; i++) {
+        mine.bytes = bytes_within(span, i);
+        access_record last = record_at(&writes[i]);
+        atomic_store_explicit(&writes[i], last.word ? race_joined(last, mine) : mine.word,
+                              memory_order_release);
     }
     if (r->holds_nan && !c->nan.made)
         look_for_nan(c, r);
@@ -177,20 +212,21 @@ static void begin_write(checker_state *c, memory_region *r, size_t offset, size_
                         access_record mine, const char *code)
 {
     pending_write *w = &c->pending;
-    *w = (pending_write){
-        .region = r, .offset = offset, .bytes = bytes, .code = code, .record = mine};
+    w->region = r, w->offset = offset, w->bytes = bytes, w->code = code, w->record = mine;
+    w->rival.word = 0;
     c->last_store[c->rank] = code;
     if (r->is.written)
         memset(r->is.written + offset, 1, bytes);
-    int shift = r->granule_shift;
-    for (size_t i = offset >> shift; r->cells && i << shift < offset + bytes; i++) {
-        access_record write = {.word =
-                                   atomic_load_explicit(&r->cells[i].write, memory_order_acquire)};
-        access_record read = {.word =
-                                  atomic_load_explicit(&r->cells[i].read, memory_order_relaxed)};
+    const race_cells cells = r->cells;
+    if (!cells.writes)
+        return;
+    granule_span span = span_of(r, offset, bytes);
+    fault_in(r, &cells.writes[span.last], JITSVC_CPU_WRITE);
+    for (size_t i = span.first; i <= span.last; i++) {
+        access_record write = record_at(&cells.writes[i]), read = record_at(&cells.reads[i]);
         if (!(write.word | read.word))
             continue;
-        mine.bytes = bytes_within(i, shift, offset, offset + bytes);
+        mine.bytes = bytes_within(span, i);
         w->rival_wrote = race_between(&c->clock, write, mine);
         if (!w->rival_wrote && !race_between(&c->clock, read, mine))
             continue;
@@ -199,7 +235,7 @@ static void begin_write(checker_state *c, memory_region *r, size_t offset, size_
         w->contested = i;
         for (int k = 0; k < 4; k++)
             if (w->rival.bytes >> k & 1)
-                w->before[k] = r->is.data[(i << shift) + k];
+                w->before[k] = r->is.data[(i << r->granule_shift) + k];
         return;
     }
 }
@@ -209,28 +245,38 @@ static bool read_races(checker_state *c, memory_region *r, size_t offset, size_t
                        access_record mine, const jitsvc_cpu_frame *frame)
 {
     int shift = r->granule_shift;
-    for (size_t i = offset >> shift; i << shift < offset + bytes; i++) {
-        race_cell *cell = &r->cells[i];
-        mine.bytes = bytes_within(i, shift, offset, offset + bytes);
-        access_record write = {.word = atomic_load_explicit(&cell->write, memory_order_relaxed)};
+    granule_span span = span_of(r, offset, bytes);
+    fault_in(r, &r->cells.reads[span.last], JITSVC_CPU_READ);
+    for (size_t i = span.first; i <= span.last; i++) {
+        mine.bytes = bytes_within(span, i);
+        access_record write = record_at(&r->cells.writes[i]);
         if (write.manner != ACCESS_AGREED && race_between(&c->clock, write, mine) &&
             find_race(c, r, i << shift > offset ? i << shift : offset, bytes, JITSVC_CPU_READ,
                       checker_trace(c, frame), write, true))
             return true;
-        access_record read = {.word = atomic_load_explicit(&cell->read, memory_order_relaxed)};
+        access_record read = record_at(&r->cells.reads[i]);
         if (!read.bytes || !race_unordered(&c->clock, read, mine))
-            atomic_store_explicit(&cell->read, race_joined(read, mine), memory_order_relaxed);
+            atomic_store_explicit(&r->cells.reads[i], race_joined(read, mine),
+                                  memory_order_relaxed);
     }
     return false;
 }
 
-static void start_shared(checker_state *c, memory_region *r)
+/* A launch uses few of its module's shared arrays, so each gets its records at its first use. */
+static void start_shared(memory_region *r)
 {
-    size_t cell_bytes = ((r->is.bytes >> r->granule_shift) + 1) * sizeof *r->cells;
-    if (r->is.may_race)
-        r->cells = memset(mem_resize(r->cells, cell_bytes), 0, cell_bytes);
-    r->is.written = memset(mem_resize(r->is.written, r->is.bytes), 0, r->is.bytes);
-    r->used_by = c->block + 1;
+    region_set_cells(r, r->is.may_race ? mem_alloc(region_cell_bytes(r)) : NULL);
+    r->is.written = mem_alloc(r->is.bytes);
+}
+
+void checker_clear_shared(checker_state *c)
+{
+    for (memory_region *r = c->regions; r < c->regions + c->region_count; r++)
+        if (r->shared && r->is.written) {
+            memset(r->is.written, 0, r->is.bytes);
+            if (r->cells.writes)
+                memset((void *)r->cells.writes, 0, region_cell_bytes(r));
+        }
 }
 
 static bool beyond_reach(const checker_state *c, const memory_region *r, size_t offset)
@@ -261,7 +307,7 @@ static bool check_read(checker_state *c, memory_region *r, size_t offset, size_t
     if (w->region == r && offset < w->offset + w->bytes && w->offset < offset + bytes &&
         checker_settle(c))
         return true;
-    return r->cells && read_races(c, r, offset, bytes, mine, frame);
+    return r->cells.writes && read_races(c, r, offset, bytes, mine, frame);
 }
 
 static __attribute__((noinline)) bool watch(checker_state *c, const known_site *site,
@@ -274,8 +320,6 @@ static __attribute__((noinline)) bool watch(checker_state *c, const known_site *
         return checker_find(c, &c->mistake, checker_trace(c, frame), "wrote %s, which is %s",
                             name_place(r, (int64_t)offset, bytes, false).text,
                             r->constant ? "a constant" : "read-only");
-    if (r->shared && r->used_by != c->block + 1)
-        start_shared(c, r);
     if (how & JITSVC_CPU_ATOMIC && !c->launch->has_atomic)
         c->launch->has_atomic = true;
     /* In shared memory, `volatile` is the mark of code that counts on a warp keeping in step. */
@@ -295,47 +339,108 @@ static __attribute__((noinline)) bool watch(checker_state *c, const known_site *
     return false;
 }
 
-static __attribute__((noinline)) bool look_up(checker_state *c, const char *at, size_t bytes,
-                                              int how, const jitsvc_cpu_frame *frame)
+/* A block of one thread cannot race for shared memory, so all that matters there is what is set. */
+static jitsvc_cpu_shortcut shortcut_for(const char *code, const memory_region *r, int how)
 {
-    const char *code = frame->returns_to;
+    bool is_free = r->unwatched && !(how & JITSVC_CPU_WRITE && r->is.read_only);
+    if (!is_free && !(r->shared && !r->cells.writes))
+        return (jitsvc_cpu_shortcut){0};
+    return (jitsvc_cpu_shortcut){code, r->is.data, r->is.bytes, r->is.written};
+}
+
+static __attribute__((noinline)) known_site *move_site(checker_state *c, const char *at,
+                                                       size_t bytes, int how, const char *code)
+{
     known_site *site = site_for(c, code);
-    if (bytes == 0)
-        return false;
     for (memory_region *r = c->regions; r < c->regions + c->region_count; r++)
         if (holds(r, at, bytes)) {
             unsigned number =
                 site->code == code ? site->number : checked_launch_site(c->launch, code);
             *site = (known_site){code, r, number};
-            return r->is.name && watch(c, site, at, bytes, how, frame);
+            if (r->shared && !r->is.written)
+                start_shared(r);
+            c->hooks.shortcuts[site - c->sites] = shortcut_for(code, r, how);
+            return site;
         }
+    return NULL;
+}
+
+/* The site of the instruction before `code`, with the region that holds these bytes; or NULL. */
+static inline known_site *look_up(checker_state *c, const char *at, size_t bytes, int how,
+                                  const char *code)
+{
+    known_site *site = site_for(c, code);
+    bool known = site->code == code && holds(site->region, at, bytes);
+    return known ? site : move_site(c, at, bytes, how, code);
+}
+
+static __attribute__((noinline)) bool check_stray(checker_state *c, const char *at, size_t bytes,
+                                                  int how, const jitsvc_cpu_frame *frame)
+{
+    const known_site *site = site_for(c, frame->returns_to);
     bool is_literal = module_map_has(c->launch->map, at) && !(how & JITSVC_CPU_WRITE) &&
-                      !(site->code == code && site->region->constant);
+                      !(site->code == frame->returns_to && site->region->constant);
     return !is_literal && !c->hooks.is_allocated(at, bytes) &&
            find_outside(c, at, bytes, how, frame);
+}
+
+/* Most reads of a tile or a table follow another thread's, so watch() would do nothing. */
+static inline bool is_repeated_read(const checker_state *c, const memory_region *r, size_t offset,
+                                    size_t bytes)
+{
+    if (!r->cells.writes || r->is.has_reach || c->pending.region == r ||
+        (r->shared && !r->is.written[offset]))
+        return false;
+    const access_record mine = {.rank = c->rank, .block = c->block % RACE_BLOCKS};
+    for (size_t i = offset >> r->granule_shift; i << r->granule_shift < offset + bytes; i++) {
+        access_record write = record_at(&r->cells.writes[i]), read = record_at(&r->cells.reads[i]);
+        if (!read.word || !race_unordered(&c->clock, read, mine) ||
+            (write.word && race_unordered(&c->clock, write, mine)))
+            return false;
+    }
+    return true;
 }
 
 static int check_access(jitsvc_cpu_checker *checker, const char *at, unsigned long bytes, int how,
                         const jitsvc_cpu_frame *frame)
 {
     checker_state *c = (checker_state *)checker;
-    const known_site *site = site_for(c, frame->returns_to);
-    if (site->code != frame->returns_to || bytes == 0 || !holds(site->region, at, bytes))
-        return look_up(c, at, bytes, how, frame);
-    const memory_region *r = site->region;
-    if (r->unwatched && !(how & JITSVC_CPU_WRITE && r->is.read_only))
+    if (bytes == 0)
         return false;
-    /* A block of one thread cannot race for shared memory, so all that matters is what is set. */
-    if (!r->cells && r->used_by == c->block + 1) {
-        uint8_t *written = r->is.written + (at - r->is.data);
-        if (how == JITSVC_CPU_READ && *written)
-            return false;
-        if (how == JITSVC_CPU_WRITE) {
-            memset(written, 1, bytes);
-            return false;
-        }
-    }
-    return watch(c, site, at, bytes, how, frame);
+    const known_site *site = look_up(c, at, bytes, how, frame->returns_to);
+    if (!site)
+        return check_stray(c, at, bytes, how, frame);
+    const memory_region *r = site->region;
+    if (how == JITSVC_CPU_READ && is_repeated_read(c, r, (size_t)(at - r->is.data), bytes))
+        return false;
+    return r->is.name && watch(c, site, at, bytes, how, frame);
+}
+
+/* Whether no thread has written any of these bytes or, for a write, read one. */
+static bool has_no_rivals(memory_region *r, size_t offset, size_t bytes, int how)
+{
+    granule_span span = span_of(r, offset, bytes);
+    if (how == JITSVC_CPU_WRITE)
+        fault_in(r, &r->cells.writes[span.last], how);
+    return !has_records(r->cells.writes, span) &&
+           !(how == JITSVC_CPU_WRITE && has_records(r->cells.reads, span));
+}
+
+static int allows(jitsvc_cpu_checker *checker, const char *at, unsigned long bytes, int how,
+                  const jitsvc_cpu_frame *frame)
+{
+    checker_state *c = (checker_state *)checker;
+    const known_site *site = bytes ? look_up(c, at, bytes, how, frame->returns_to) : NULL;
+    if (!site || (site->region->is.read_only && how != JITSVC_CPU_READ))
+        return false;
+    memory_region *r = site->region;
+    size_t offset = (size_t)(at - r->is.data);
+    if (r->unwatched || how == 0 || r->is.has_reach)
+        return r->unwatched;
+    if (r->shared && how == JITSVC_CPU_READ && memchr(r->is.written + offset, 0, bytes))
+        return false;
+    return !checker_settle(c) && (!r->cells.writes || has_no_rivals(r, offset, bytes, how)) &&
+           !watch(c, site, at, bytes, how, frame);
 }
 
 static void bad_index(jitsvc_cpu_checker *checker, long index, const char *array_type,
@@ -373,6 +478,7 @@ static void lost_nan(jitsvc_cpu_checker *checker, const char *at, const jitsvc_c
 void checker_watch_memory(checker_state *c)
 {
     c->hooks.access = check_access;
+    c->hooks.allows = allows;
     c->hooks.bad_index = bad_index;
     c->hooks.bad_address = bad_address;
     c->hooks.lost_nan = lost_nan;

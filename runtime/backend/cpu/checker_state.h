@@ -4,8 +4,6 @@
 
 #include "backend/cpu/checker.h"
 
-enum { KNOWN_SITES = 1024 };
-
 /* An instruction, and the region that it used last. */
 typedef struct {
     const char *code;
@@ -32,7 +30,7 @@ typedef struct {
     memory_region *regions; /* the launch's, with this thread's shared memory, and one more */
     size_t region_count;
     bool placed; /* those that are per thread */
-    known_site sites[KNOWN_SITES];
+    known_site sites[JITSVC_CPU_SITES];
     pending_write pending;
 
     uint64_t block;
@@ -62,6 +60,8 @@ void checker_find_other(checker_state *c, uint64_t block, unsigned rank, const c
 
 /* checker_access.c */
 void checker_watch_memory(checker_state *c);
+/* Makes shared memory uninitialised, for a new block. */
+void checker_clear_shared(checker_state *c);
 /* Completes the pending write. Returns whether it was a mistake. */
 bool checker_settle(checker_state *c);
 

@@ -21,7 +21,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { TASKS_PER_CORE = 16, PAGE_BYTES = 4096, HUGE_FROM_BYTES = 4 << 20 };
+enum { TASKS_PER_CORE = 16, PAGE_BYTES = 4096, PAGED_FROM_BYTES = 4 << 20 };
 
 typedef struct {
     device base;
@@ -78,15 +78,13 @@ static jitsvc_status cpu_alloc(device *dev, size_t bytes, void **out, jitsvc_err
         (*out = guarded_alloc(bytes + ALLOC_SLACK_BYTES)))
         return JITSVC_OK;
     /* Linux would grant more than there is, and kill the process for using it. */
-    size_t alignment = bytes >= HUGE_FROM_BYTES ? PAGE_BYTES : ALLOC_ALIGN_BYTES;
+    size_t alignment = bytes >= PAGED_FROM_BYTES ? PAGE_BYTES : ALLOC_ALIGN_BYTES;
     if (bytes > dev->memory_bytes || posix_memalign(out, alignment, bytes + ALLOC_SLACK_BYTES)) {
         size_t free_bytes = (size_t)sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
         return device_out_of_memory(
             dev, bytes, free_bytes < dev->memory_bytes ? free_bytes : dev->memory_bytes, err);
     }
-    if (bytes >= HUGE_FROM_BYTES)
-        madvise(*out, bytes,
-                MADV_HUGEPAGE); /* a page fault for every 4 KB costs more than a step */
+    mem_prefer_huge(*out, bytes);
     return JITSVC_OK;
 }
 

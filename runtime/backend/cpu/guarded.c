@@ -32,7 +32,10 @@ void *guarded_alloc(size_t bytes)
     *made = (mapping){mappings, start, all};
     mappings = made;
     pthread_mutex_unlock(&lock);
-    return start + GUARD_BYTES;
+    char *memory = mem_prefer_huge(start + GUARD_BYTES, bytes);
+    for (size_t at = 0; at < bytes; at += MEM_HUGE_PAGE_BYTES)
+        memory[at] = 0;
+    return memory;
 }
 
 bool guarded_free(void *memory)

@@ -39,9 +39,11 @@ static const object_symbol *find_symbol(const object_symbol *symbols, size_t cou
     return NULL;
 }
 
+/* The namespace counts only at the start of a name: a kernel's images are in it too. */
 static variable_kind thread_local_kind(const object_symbol *s)
 {
-    bool is_state = strstr(s->name, "6jitsvc") || s->value % JITSVC_CPU_SHARED_ALIGNMENT != 0 ||
+    bool is_state = text_starts_with(s->name + strspn(s->name, "_ZNK"), "6jitsvc") ||
+                    s->value % JITSVC_CPU_SHARED_ALIGNMENT != 0 ||
                     word_listed(" threadIdx blockIdx blockDim gridDim ", s->name, strlen(s->name));
     return is_state ? VARIABLE_STATE : VARIABLE_SHARED;
 }

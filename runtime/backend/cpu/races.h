@@ -28,9 +28,10 @@ typedef union {
     uint64_t word;
 } access_record;
 
+/* A record for each granule. The two lie apart, so that an output's `reads` take no memory. */
 typedef struct {
-    _Atomic uint64_t write, read;
-} race_cell;
+    _Atomic uint64_t *writes, *reads;
+} race_cells;
 
 typedef struct {
     uint32_t now, barrier; /* when the whole block last met */

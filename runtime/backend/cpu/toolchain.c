@@ -41,9 +41,18 @@
 /* ThreadSanitizer's instrumentation reports every access, where AddressSanitizer's leaves out a
  * store after a load. It skips local and const arrays, which the other checks cover. */
 #define SANITIZE_OPTIONS                                                                           \
-    "-O1 -g1 -DJITSVC_SANITIZE=1 -fsanitize=thread,bounds,alignment,object-size "                  \
+    "-g1 -DJITSVC_SANITIZE=1 -fsanitize=thread,bounds,alignment,object-size "                      \
     "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 "               \
-    "-fno-omit-frame-pointer -fno-tree-loop-im -finline-small-functions"
+    "-fno-omit-frame-pointer " FAITHFUL_OPTIONS
+/* Inlining and unrolling turn local arrays into registers, which need no hook. What would move,
+ * merge or invent an access, or assume that it is in bounds, is off: it could hide a finding, make
+ * one up or change its line. */
+#define FAITHFUL_OPTIONS                                                                           \
+    "-O3 -fno-tree-loop-im -fno-tree-pre -fno-code-hoisting -fno-hoist-adjacent-loads "            \
+    "-fno-tree-tail-merge -fno-crossjumping -fno-ipa-icf -fno-ipa-sra "                            \
+    "-fno-optimize-sibling-calls "                                                                 \
+    "-fno-aggressive-loop-optimizations -fno-isolate-erroneous-paths-dereference "                 \
+    "-fno-tree-vectorize -fno-unswitch-loops"
 #define HOOKS_OPTIONS "-O2 -fno-omit-frame-pointer -fno-optimize-sibling-calls -fno-builtin"
 
 typedef struct {
