@@ -17,7 +17,8 @@ static registry_options copy_search(arena *memory, const registry_options *from)
     const char **dirs = arena_alloc(memory, from->dir_count * sizeof *dirs);
     for (size_t i = 0; i < from->dir_count; i++)
         dirs[i] = arena_take(memory, path_from_here(from->dirs[i]));
-    return (registry_options){texts, from->text_count, dirs, from->dir_count, from->defaults};
+    return (registry_options){texts,           from->text_count, dirs,
+                              from->dir_count, from->defaults,   from->sanitize};
 }
 
 jitsvc_status snapshot_open(const registry_options *search, uint64_t number,

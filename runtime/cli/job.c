@@ -55,7 +55,10 @@ jitsvc_status cli_open_plugins(const cli_options *options, const pipeline *p, re
         *PUSH(NULL, dirs.items, dirs.count) = options->plugin_dirs.items[i];
     for (size_t i = 0; p && i < pipeline_get_paths(p)->plugin_dir_count; i++)
         *PUSH(NULL, dirs.items, dirs.count) = pipeline_get_paths(p)->plugin_dirs[i];
-    registry_options search = {.dirs = dirs.items, .dir_count = dirs.count, .defaults = true};
+    registry_options search = {.dirs = dirs.items,
+                               .dir_count = dirs.count,
+                               .defaults = true,
+                               .sanitize = options->sanitize};
     jitsvc_status status = registry_open(&search, out, err);
     free((void *)dirs.items);
     return status;

@@ -27,6 +27,7 @@ typedef struct {
     const char *text;   /* the source itself, or NULL to read the file */
     const char *keys[INFER_KEY_COUNT]; /* as a manifest spells their values, or NULL */
     bool is_draft; /* for a person to edit: a doubt becomes a comment, not an error */
+    bool sanitize; /* a kernel that is told its size is launched as if it tests its index */
 } infer_request;
 
 typedef struct {

@@ -244,12 +244,13 @@ static const char *extent_of(kernel_draft *k, int axis)
                             : whole;
 }
 
-/* Without a test of the index, there may be no thread past the end. */
+/* Without a test of the index, there may be no thread past the end. That would hide a forgotten
+ * test from --sanitize. */
 static bool is_guarded(const kernel_draft *k, int axis)
 {
-    return k->axes[axis].bound.first ||
-           (!k->axes[axis].index && (argument_with_role(k, ROLE_LENGTH) ||
-                                     argument_with_role(k, axis ? ROLE_HEIGHT : ROLE_WIDTH)));
+    return k->axes[axis].bound.first || ((!k->axes[axis].index || k->request->sanitize) &&
+                                         (argument_with_role(k, ROLE_LENGTH) ||
+                                          argument_with_role(k, axis ? ROLE_HEIGHT : ROLE_WIDTH)));
 }
 
 /* Its __launch_bounds__, or else the most that any block has. */

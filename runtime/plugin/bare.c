@@ -12,10 +12,11 @@ static size_t stem_bytes(const char *path)
 }
 
 jitsvc_status bare_load(arena *memory, registry_entry *entry, const char *const *keys,
-                        jitsvc_error *err)
+                        bool sanitize, jitsvc_error *err)
 {
     infer_request request = {.dir = arena_take(memory, path_dir(entry->path)),
-                             .source = path_name(entry->path)};
+                             .source = path_name(entry->path),
+                             .sanitize = sanitize};
     if (keys)
         memcpy((void *)request.keys, (const void *)keys, sizeof request.keys);
     manifest_origin origin = {.name = entry->name,

@@ -117,11 +117,11 @@ static void add_source(search *s, const char *path)
 }
 
 /* They come after every manifest, so that none is shadowed by one. */
-static void add_bare_sources(search *s)
+static void add_bare_sources(search *s, bool sanitize)
 {
     bare_drop_used(s->out->entries, s->out->entry_count, s->sources, &s->source_count);
     for (size_t i = 0; i < s->source_count; i++) {
-        bare_load(s->memory, &s->sources[i], NULL, NULL);
+        bare_load(s->memory, &s->sources[i], NULL, sanitize, NULL);
         *PUSH(s->memory, s->out->entries, s->out->entry_count) = s->sources[i];
     }
 }
@@ -228,7 +228,7 @@ jitsvc_status discover_plugins(arena *memory, const registry_options *options, d
     if (status == JITSVC_OK && options->defaults)
         search_defaults(&s);
     if (status == JITSVC_OK)
-        add_bare_sources(&s);
+        add_bare_sources(&s, options->sanitize);
     free(s.visited);
     return status;
 }

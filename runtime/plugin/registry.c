@@ -19,6 +19,7 @@ struct registry {
     discovery found;       /* its entries sorted by name */
     const plugin **active; /* sound and not shadowed; it has all that export a name or a constant */
     size_t active_count;
+    bool sanitize;
     pthread_mutex_t lock; /* for reading a manifest late, into `memory` and its entry */
 };
 
@@ -50,6 +51,7 @@ jitsvc_status registry_open(const registry_options *options, registry **out, jit
 {
     registry *r = mem_alloc(sizeof *r);
     *out = NULL;
+    r->sanitize = options->sanitize;
     pthread_mutex_init(&r->lock, NULL);
     jitsvc_status status = discover_plugins(&r->memory, options, &r->found, err);
     if (status != JITSVC_OK) {
@@ -108,7 +110,7 @@ jitsvc_status registry_add_source(registry *plugins, const char *path, const cha
         const registry_entry *other = registry_entry_of(plugins, made.name);
         if (other && strcmp(other->path, path) != 0)
             continue;
-        jitsvc_status status = bare_load(memory, &made, keys, err);
+        jitsvc_status status = bare_load(memory, &made, keys, plugins->sanitize, err);
         *out = other ? other->loaded : made.loaded;
         if (status != JITSVC_OK ||
             (other && strcmp((*out)->manifest_text, made.loaded->manifest_text) == 0))

@@ -18,6 +18,7 @@ typedef struct {
     const char *const *dirs; /* then these, */
     size_t dir_count;
     bool defaults; /* then JITSVC_PLUGIN_PATH and the shipped plugins */
+    bool sanitize; /* for the manifests that are inferred: see infer_request */
 } registry_options;
 
 jitsvc_status registry_open(const registry_options *options, registry **out, jitsvc_error *err);

@@ -211,6 +211,18 @@ def test_reading_beyond_the_reach(cli):
     assert re.search(r"shift.ini:1: dst at .* beyond the reach of 1, 1", run(2, 1, 1))
 
 
+def test_a_forgotten_bounds_check_is_found_with_no_manifest(cli):
+    """A plain run of such a kernel starts no thread past the end."""
+    source = """__global__ void fill(const float *src, float *dst, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        dst[i] = src[i % n]; }"""
+    cli.write("p/fill.cu", source)
+    cli.save("a.npy", np.zeros(1000, np.float32))
+    for step in "fill", "p/fill.cu:block=256":
+        done = cli("run", "a.npy", "-pp", "-s", step, "--sanitize", "-ob.npy", status=1)
+        assert "fill.cu:3: wrote dst[1000] of 1000, in block 3, thread 232" in done.stderr
+
+
 def test_shipped_services_pass_with_the_same_result(cli):
     image = noise(37, 45, 1, np.float32)
     steps = "overlay:other=@input:x=7", "sobel", "threshold", "label"  # one image as two inputs
