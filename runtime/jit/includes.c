@@ -373,6 +373,22 @@ static void mark_reached(arena *memory, const plugin_files *text, const char *de
     preprocess(memory, text->lexed, defines, USUAL_ARCH, &unused);
 }
 
+/* cuBLAS's headers are left out, but sources count on them for the types of 16 bits. */
+static void hoist_what_cublas_brings(gatherer *g)
+{
+    static const char *const types[][2] = {
+        {"half", "cuda_fp16.h"},          {"half2", "cuda_fp16.h"},
+        {"__half", "cuda_fp16.h"},        {"__half2", "cuda_fp16.h"},
+        {"__nv_bfloat16", "cuda_bf16.h"}, {"__nv_bfloat162", "cuda_bf16.h"}};
+    bool has_cublas = false;
+    for (const lexed_file *f = g->out->lexed; f < g->out->lexed + g->out->lexed_count; f++)
+        for (size_t i = 0; i < f->include_count; i++)
+            has_cublas |= f->includes[i].missing && text_starts_with(f->includes[i].name, "cublas");
+    for (size_t i = 0; has_cublas && i < COUNT_OF(types); i++)
+        if (name_set_has(&g->out->outline.names, types[i][0]))
+            *PUSH(g->memory, g->hoisted, g->hoisted_count) = (hoisted_header){types[i][1], NULL};
+}
+
 jitsvc_status includes_gather(arena *memory, const plugin *p, const char *roots, plugin_files *out,
                               strbuf *paths, jitsvc_error *err)
 {
@@ -400,6 +416,7 @@ jitsvc_status includes_gather(arena *memory, const plugin *p, const char *roots,
     }
     out->defines = request.defines;
     outline_finish(&out->outline);
+    hoist_what_cublas_brings(&g);
     strbuf preamble = {0};
     for (size_t i = 0; i < g.hoisted_count; i++)
         hoist_write(&g.hoisted[i], p, &out->outline, &preamble);

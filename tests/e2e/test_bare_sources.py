@@ -140,6 +140,13 @@ IMAGES = f"""
 """
 
 
+def test_cublas_brings_the_types_of_16_bits(cli):
+    body = f"{INDEX} if (i < n) b[i] = __half(a[i]) + __half((float)__nv_bfloat16(257.0f));"
+    head = "__global__ void k(const float *a, float *b, int n)"
+    cli.write("k.cu", f"#include <cublas_v2.h>\n{head} {{ {body} }}")
+    assert_close(cli.apply(F32([1, 2.01]), "./k.cu"), F32([257, 258]), 0)
+
+
 def test_sizes_channels_and_launches_are_inferred(each):
     each.write("k.cu", IMAGES)
     image = noise(19, 45)
