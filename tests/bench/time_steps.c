@@ -45,6 +45,8 @@ static jitsvc_status open_program(const timing *t, rig *r, jitsvc_error *err)
     for (size_t i = 0; i < t->step_count && status == JITSVC_OK; i++)
         status = pipeline_add_step(r->source, t->steps[i], err);
     if (status == JITSVC_OK)
+        status = pipeline_adopt_sources(r->source, r->plugins, err);
+    if (status == JITSVC_OK)
         status = plan_build(r->source, r->plugins, &r->plan, err);
     if (status == JITSVC_OK)
         status = engine_open(&(engine_options){.devices = t->device}, &r->engine, err);

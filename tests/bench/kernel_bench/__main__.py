@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from .engine import Engine
+from .ordinary import ORDINARY_WORKLOADS
 from .peers import PEERS, Peer, time_on_cpu, time_on_gpu
 from .plate import PLATE_WORKLOADS
 from .workloads import WORKLOADS, Inputs, time_points_on_one_core, time_workload
 
-ALL_WORKLOADS = WORKLOADS | PLATE_WORKLOADS
+ALL_WORKLOADS = WORKLOADS | PLATE_WORKLOADS | ORDINARY_WORKLOADS
 CPU_WORKLOADS = ["points", "blur", "bicubic", "lanczos3", "median7", "median30", "tophat15"]
 
 

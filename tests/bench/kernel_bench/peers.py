@@ -4,12 +4,13 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from . import npp
+from . import npp, ordinary
 from .plate import DISK
 from .workloads import Inputs
 
@@ -172,6 +173,11 @@ PEERS = [
     Peer("cuda", "label", "cupy", "CuPy label", cupy_label, 2),
     Peer("cuda", "label", "cucim", "cuCIM label", cucim_label, 2),
     Peer("cuda", "regions", "cucim", "cuCIM regionprops_table", cucim_regions, 2),
+    *(
+        Peer("cuda", name, "nvcc", title, partial(ordinary.by_nvcc, name, zeroes), 0.95 * zeroes)
+        for name in ordinary.REFERENCES
+        for title, zeroes in [("nvcc, zeroing the output too", True), ("nvcc", False)]
+    ),
     Peer("cpu", "blur", "libvips", "libvips gaussblur", vips_blur, 1),
     Peer("cpu", "bicubic", "libvips", "libvips resize", vips_halving("cubic"), 1),
     Peer("cpu", "lanczos3", "libvips", "libvips resize", vips_halving("lanczos3"), 1),

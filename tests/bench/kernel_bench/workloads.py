@@ -39,6 +39,10 @@ class Inputs:
         return np.random.default_rng().standard_normal((2, self.point_count, 4), np.float32)
 
     @functools.cached_property
+    def matrix(self) -> np.ndarray:
+        return np.random.default_rng().random((self.plate_side,) * 2, np.float32)
+
+    @functools.cached_property
     def frame(self) -> np.ndarray:
         """A quarter of the plate each way: nuclei under uneven light, with shot noise."""
         side, rng = self.plate_side // 4, np.random.default_rng()
