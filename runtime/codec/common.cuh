@@ -54,9 +54,10 @@ struct running_sum {
     u32 before, total;
 };
 
-/* Adds up one value from each thread of the block, in thread order. */
+/* Adds up one value from each thread of the block, in thread order. It may have fewer than
+ * `Threads`. */
 template <u32 Threads>
-__device__ running_sum block_sum(u32 value)
+__device__ running_sum block_sum(u32 value, u32 threads = Threads)
 {
     __shared__ u32 warp_totals[Threads / WARP];
     u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, through = warp_sum_through(value);
@@ -64,7 +65,7 @@ __device__ running_sum block_sum(u32 value)
         warp_totals[warp] = through;
     __syncthreads();
     running_sum sum = {through - value, 0};
-    for (u32 w = 0; w < Threads / WARP; w++) {
+    for (u32 w = 0; w < threads / WARP; w++) {
         sum.before += w < warp ? warp_totals[w] : 0;
         sum.total += warp_totals[w];
     }

@@ -71,8 +71,8 @@ static jitsvc_status split_streams(const stream_batch *batch, inflate_job *job, 
     job->runs = ring_memory(batch->cl->ring);
     jitsvc_status status = launch(batch, job, INFLATE_KERNEL_FIND, cells, FIND_THREADS, err);
     if (status == JITSVC_OK)
-        status = launch(batch, job, INFLATE_KERNEL_INFLATE, job->set.count + cells, INFLATE_THREADS,
-                        err);
+        status =
+            launch(batch, job, INFLATE_KERNEL_INFLATE, job->set.count + cells, SPLIT_THREADS, err);
     if (status == JITSVC_OK)
         status = ring_wait(batch->cl->ring, err);
     for (size_t i = 0; i < job->set.count && status == JITSVC_OK; i++)
@@ -132,8 +132,8 @@ static jitsvc_status expand(stream_batch *batch, jitsvc_error *err)
     job.sources = batch->work;
     job.resolve_turns = cells ? 1 : SHORT_STREAM_TURNS;
     if (status == JITSVC_OK)
-        status =
-            launch(batch, &job, INFLATE_KERNEL_INFLATE, set->count + cells, INFLATE_THREADS, err);
+        status = launch(batch, &job, INFLATE_KERNEL_INFLATE, set->count + cells,
+                        cells ? SPLIT_THREADS : INFLATE_THREADS, err);
     return status == JITSVC_OK ? resolve_copies(batch, &job, err) : status;
 }
 

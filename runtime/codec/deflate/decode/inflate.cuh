@@ -11,7 +11,7 @@
 namespace jitsvc::codec
 {
 
-constexpr u32 STRETCH_BITS = 512, TILE_BYTES = INFLATE_THREADS * STRETCH_BITS / 8;
+constexpr u32 STRETCH_BITS = 512;
 /* In `sources`, this marks a value. Without it, an entry is the place of an earlier byte. */
 constexpr u32 LITERAL = 1u << 31;
 
@@ -96,9 +96,9 @@ class run_decoder
         const u32 at = next + bytes;
         position += 8 * tables.stored_bytes;
         bytes += tables.stored_bytes;
-        turns += tables.stored_bytes / TILE_BYTES;
+        turns += tables.stored_bytes / (blockDim.x * STRETCH_BITS / 8);
         if (writes && within_bounds())
-            for (u32 i = threadIdx.x; i < tables.stored_bytes; i += INFLATE_THREADS)
+            for (u32 i = threadIdx.x; i < tables.stored_bytes; i += blockDim.x)
                 job.sources[at + i] = LITERAL | from[i];
         return BLOCK_ENDS;
     }
@@ -153,7 +153,7 @@ class run_decoder
             if (guessing)
                 stretches[t] = decode_stretch<false>(from, limit);
             if (t == 0)
-                last = INFLATE_THREADS - 1;
+                last = blockDim.x - 1;
             __syncthreads();
             guessing = t > 0 && stretches[t - 1].how == GOES_ON && stretches[t - 1].end != from;
             from = guessing ? stretches[t - 1].end : from;
@@ -165,7 +165,7 @@ class run_decoder
 
         const bool counts = t <= last;
         const stretch closing = stretches[last];
-        running_sum made = block_sum<INFLATE_THREADS>(counts ? stretches[t].bytes : 0);
+        running_sum made = block_sum<INFLATE_THREADS>(counts ? stretches[t].bytes : 0, blockDim.x);
         if (writes && counts && bytes + made.total <= room)
             decode_stretch<true>(from, limit, next + bytes + made.before);
         position = closing.end;

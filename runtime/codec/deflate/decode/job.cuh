@@ -10,7 +10,10 @@
 enum {
     CELL_BYTES = 8192,
     FIND_THREADS = 256,
+    /* A stream that is one run needs many threads. The short runs of a split stream would leave
+     * most of them idle. */
     INFLATE_THREADS = 512,
+    SPLIT_THREADS = 128,
     RESOLVE_THREADS = 512,
     RESOLVE_SLICES = RESOLVE_THREADS / 32 /* a warp takes one in each turn */
 };

@@ -16,13 +16,13 @@ struct code_table {
         if (t <= MAX_CODE_BITS)
             counts[t] = 0;
         __syncthreads();
-        for (u32 symbol = t; symbol < Symbols; symbol += INFLATE_THREADS)
+        for (u32 symbol = t; symbol < Symbols; symbol += blockDim.x)
             atomicAdd(&counts[lengths[symbol]], 1u);
         __syncthreads();
         if (t >= 1 && t <= MAX_CODE_BITS)
             list_symbols(t);
         __syncthreads();
-        for (u32 bits = t; bits < 1 << FastBits; bits += INFLATE_THREADS)
+        for (u32 bits = t; bits < 1 << FastBits; bits += blockDim.x)
             fast[bits] = search(bits, 1, FastBits);
         __syncthreads();
     }
@@ -93,7 +93,7 @@ struct block_tables {
         __syncthreads();
         if (kind == DYNAMIC && threadIdx.x < sizeof header_entries)
             header_entries[threadIdx.x] = (u8)preamble.code.decode(threadIdx.x);
-        for (u32 s = threadIdx.x; s < sizeof symbols.lengths; s += INFLATE_THREADS) {
+        for (u32 s = threadIdx.x; s < sizeof symbols.lengths; s += blockDim.x) {
             symbols.lengths[s] = kind != FIXED ? 0 : s < 144 || s >= 280 ? 8 : s < 256 ? 9 : 7;
             if (s < sizeof distances.lengths)
                 distances.lengths[s] = kind != FIXED ? 0 : 5;
@@ -115,7 +115,7 @@ struct block_tables {
 
   private:
     u8 header_entries[1 << HEADER_CODE_BITS];
-    static_assert(sizeof header_entries <= INFLATE_THREADS, "a thread fills each");
+    static_assert(sizeof header_entries <= SPLIT_THREADS, "a thread fills each");
 
     __device__ bool read_size(bit_reader &in)
     {
