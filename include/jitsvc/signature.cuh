@@ -26,11 +26,16 @@ struct choose<false, A, B> {
     using type = B;
 };
 
+/* This and takes() are functions, because NVRTC emits each instance of a variable template, and
+ * the linker is slow to search their long names. */
 template <class Call, class... Types>
-constexpr bool callable = requires(const Call &call, const Types &...values)
+__device__ constexpr bool callable()
 {
-    call(values...);
-};
+    return requires(const Call &call, const Types &...values)
+    {
+        call(values...);
+    };
+}
 
 template <int Count>
 struct declared_words {
@@ -43,8 +48,10 @@ struct indexed_caller;
 template <class Call, int... I, class... Args>
 struct indexed_caller<Call, indices<I...>, Args...> {
     template <int At, class Stand>
-    static constexpr bool takes =
-        callable<Call, typename choose<I == At, Stand, typename Args::type>::type...>;
+    static __device__ constexpr bool takes()
+    {
+        return callable<Call, typename choose<I == At, Stand, typename Args::type>::type...>();
+    }
 
     /* A parameter that takes no stand-in at all has a deduced type, which is right by itself. No
      * stand-in is tried without need, since a function with a deduced result is compiled for it. */
@@ -52,17 +59,17 @@ struct indexed_caller<Call, indices<I...>, Args...> {
     static __device__ constexpr bool suits()
     {
         if constexpr (!same<typename Arg::refused, void>)
-            return !takes<At, typename Arg::refused>;
+            return !takes<At, typename Arg::refused>();
         else if constexpr (same<typename Arg::accepted, anything>)
             return true;
         else
-            return takes<At, typename Arg::accepted> || !takes<At, anything>;
+            return takes<At, typename Arg::accepted>() || !takes<At, anything>();
     }
     static constexpr bool fits =
-        callable<Call, typename Args::type...> && (suits<I, Args>() && ...);
+        callable<Call, typename Args::type...>() && (suits<I, Args>() && ...);
 
     template <class OtherCall>
-    static constexpr bool also_suits = callable<OtherCall, typename Args::type...>;
+    static constexpr bool also_suits = callable<OtherCall, typename Args::type...>();
 
     template <class Result>
     static constexpr bool gives = requires(const Call &call, const typename Args::type &...values)
@@ -73,13 +80,13 @@ struct indexed_caller<Call, indices<I...>, Args...> {
     template <int At, class Arg>
     static __device__ constexpr bool is_to_blame()
     {
-        if constexpr (callable<Call, typename Args::type...>)
+        if constexpr (callable<Call, typename Args::type...>())
             return !suits<At, Arg>();
-        else if constexpr (callable < Call, typename choose<I<0, Args, anything>::type...>)
+        else if constexpr (callable<Call, typename choose<(I < 0), Args, anything>::type...>())
             return !callable<Call,
-                             typename choose<I == At, typename Args::type, anything>::type...>;
+                             typename choose<I == At, typename Args::type, anything>::type...>();
         else
-            return takes<At, anything>;
+            return takes<At, anything>();
     }
     static __device__ constexpr int first_to_blame()
     {
@@ -94,7 +101,7 @@ struct indexed_caller<Call, indices<I...>, Args...> {
     template <int At, class First, class... Rest>
     static __device__ constexpr unsigned code_among()
     {
-        if constexpr (takes<At, only<First>> || takes<At, enum_of<First>>)
+        if constexpr (takes<At, only<First>>() || takes<At, enum_of<First>>())
             return type_code<First>;
         else if constexpr (sizeof...(Rest) > 0)
             return code_among<At, Rest...>();
@@ -136,7 +143,7 @@ struct indexed_caller<Call, indices<I...>, Args...> {
         if constexpr (Arg::pointer_bit == 0)
             return 0;
         else
-            return takes<At, typename Arg::readonly> ? 0 : Arg::pointer_bit;
+            return takes<At, typename Arg::readonly>() ? 0 : Arg::pointer_bit;
     }
     /* A bit, at its word, for each pointer that the kernel might write through. */
     static constexpr unsigned long long unconst_pointers = (0ull | ... | bit_if_unconst<I, Args>());
@@ -168,10 +175,10 @@ struct matcher<Call, indices<I...>, Args...> {
     template <int At, class Arg, class First, class... Rest>
     static __device__ auto match(types<First, Rest...>)
     {
-        if constexpr (callable<Call,
-                               typename choose<I == At, First *, typename Args::loose>::type...> ||
+        if constexpr (callable<Call, typename choose<I == At, First *,
+                                                     typename Args::loose>::type...>() ||
                       callable<Call,
-                               typename choose<I == At, First *, typename Args::type>::type...>)
+                               typename choose<I == At, First *, typename Args::type>::type...>())
             return typename Arg::template to<First>{};
         else
             return decltype(match<At, Arg>(types<Rest...>{})){};
@@ -183,22 +190,24 @@ struct matcher<Call, indices<I...>, Args...> {
     using open = typename choose<is_whole<Arg> || (AnyPointer && Arg::pointer_bit != 0), anything,
                                  typename Arg::type>::type;
     template <int At, class Stand, bool AnyPointer>
-    static constexpr bool takes =
-        callable<Call, typename choose<I == At, Stand, open<Args, AnyPointer>>::type...>;
+    static __device__ constexpr bool takes()
+    {
+        return callable<Call, typename choose<I == At, Stand, open<Args, AnyPointer>>::type...>();
+    }
 
     template <int At, class Arg>
     static __device__ constexpr bool is_enum()
     {
         if constexpr (is_whole<Arg> && !same<typename Arg::type, enumerator>)
-            return (takes<At, enum_of<>, false> && !takes<At, unrelated, false>) ||
-                   (takes<At, enum_of<>, true> && !takes<At, unrelated, true>);
+            return (takes<At, enum_of<>, false>() && !takes<At, unrelated, false>()) ||
+                   (takes<At, enum_of<>, true>() && !takes<At, unrelated, true>());
         else
             return false;
     }
 
     static __device__ auto matched()
     {
-        if constexpr (callable<Call, typename Args::type...>)
+        if constexpr (callable<Call, typename Args::type...>())
             return indexed_caller<Call, indices<I...>, Args...>{};
         else if constexpr ((is_enum<I, Args>() || ...))
             return matcher<
