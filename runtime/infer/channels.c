@@ -367,8 +367,12 @@ static void trace(tracer *r, call *in, token_run value, bool scalar)
     const token *colon = colon_for(question, value.end);
     token_run lanes[LANES] = {0};
     bool all_zero, is_name = t->kind == TOKEN_NAME;
-    if (++r->steps > MAX_STEPS || t >= value.end || next_mark(t, value.end, ",") < value.end) {
+    const token *comma = next_mark(t, value.end, ",");
+    if (++r->steps > MAX_STEPS || t >= value.end ||
+        (comma < value.end && question < comma && comma < colon)) {
         give_up(r, t, false);
+    } else if (comma < value.end) {
+        trace(r, in, (token_run){comma + 1, value.end}, scalar);
     } else if (colon < value.end && !assignment_at(t) && !assignment_at(t + 1)) {
         trace(r, in, (token_run){question + 1, colon}, scalar);
         trace(r, in, (token_run){colon + 1, value.end}, scalar);
