@@ -21,7 +21,7 @@
 extern "C" {
 #endif
 
-#define JITSVC_VERSION "0.1.0"
+#define JITSVC_VERSION "0.2.0"
 #define JITSVC_API __attribute__((visibility("default")))
 
 typedef enum jitsvc_status {
