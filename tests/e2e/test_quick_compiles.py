@@ -1,7 +1,10 @@
 """What keeps compiles short: a module in parts, plainer filters, and pixel steps kept apart."""
 
+import os
+
 import numpy as np
 import pytest
+import tifffile
 from batches import Background, pixels
 from harness import Cli, noise
 from plugin_kit import PIXEL, ZEROS, counts
@@ -92,6 +95,18 @@ def test_a_small_job_gets_a_quick_compile_and_a_profile_a_full_one(tmp_path):
     assert "compiling" not in run("again.npy")
     assert "compiling" in run("full.npy", "--profile")
     assert np.array_equal(gpu.load("quick.npy"), gpu.load("full.npy"))
+
+
+@pytest.mark.nvrtc
+def test_a_large_job_does_not_keep_the_quick_module_of_its_preview(tmp_path):
+    gpu, env = StandIn(tmp_path), {"JITSVC_COMPILE": "auto", "JITSVC_CACHE_DIR": "cache"}
+    (gpu.dir / "in").mkdir()
+    for index in range(20):
+        tifffile.imwrite(gpu.dir / f"in/{index}.tif", noise(4, 8, 1, np.float32))
+        os.truncate(gpu.dir / f"in/{index}.tif", 4 << 20)
+    job = ("in", "-s", "blur", "-o", "out/")
+    gpu.run(*job, "--preview", "sheet.png", env=env, keep=False)
+    assert "compiling" not in gpu.run(*job, "--profile", env=env, keep=False).stderr
 
 
 def test_an_unknown_kind_of_compile_is_refused(cli):
