@@ -96,8 +96,7 @@ static module_plan plan_module(compiler *c, code_item *const *items, size_t coun
     for (unit *u = m.units; u < m.units + m.unit_count; u++) {
         if (u->fragment_count > 1)
             qsort(u->fragments, u->fragment_count, sizeof *u->fragments, compare_fragments);
-        u->quick = kind != BUILD_FULL && u->source &&
-                   name_set_has(&u->source->text.outline.names, "JITSVC_QUICK");
+        u->quick = kind != BUILD_FULL && u->source && source_tests_quick(u->source);
         unit_write(u, false, &text);
     }
     if (kind == BUILD_QUICK && c->tools->ops->join)

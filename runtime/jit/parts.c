@@ -1,5 +1,7 @@
 #include "jit/parts.h"
 
+#include "jit/unit.h"
+
 typedef struct {
     digest source_id;
     size_t item; /* the first that reaches it */
@@ -18,6 +20,13 @@ static size_t first_of_group(const grouping *g, size_t item)
     while (g->parent[item] != item)
         item = g->parent[item];
     return item;
+}
+
+/* Each part parses the source again, which pays only for a plugin that is slow to compile. One that
+ * needs no probe has no variables or exports for the parts to share. */
+static bool may_be_copied(const plugin_source *source)
+{
+    return source_tests_quick(source) && !unit_needs_probe(&(unit){.source = source});
 }
 
 static void reach(grouping *g, size_t item, const plugin_source *source)
@@ -43,7 +52,7 @@ size_t parts_find(arena *memory, code_item *const *items, size_t count, item_lis
             const fragment *f = &items[i]->fragments[k];
             if (f->takes_function || !items[i]->is_kernel)
                 return 0;
-            if (f->owner)
+            if (f->owner && !may_be_copied(f->owner))
                 reach(&g, i, f->owner);
         }
     }

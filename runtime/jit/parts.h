@@ -9,8 +9,8 @@ typedef struct {
     size_t count;
 } item_list;
 
-/* Sorts the items into parts, of which no two reach the same plugin. So no part can see another's
- * variables or functions, and only the shared constants are common to them. Returns the number of
+/* Sorts the items into parts, of which no two reach the same plugin, unless it tests JITSVC_QUICK
+ * and has no state. So only the shared constants are common to them. Returns the number of
  * parts, or 0 if there would be only one, as when the items pass functions by address. */
 size_t parts_find(arena *memory, code_item *const *items, size_t count, item_list **out);
 

@@ -29,6 +29,11 @@ bool source_has_variables(const plugin_source *source)
     return false;
 }
 
+bool source_tests_quick(const plugin_source *source)
+{
+    return name_set_has(&source->text.outline.names, "JITSVC_QUICK");
+}
+
 bool source_exports(const plugin_source *source, const char *name)
 {
     for (size_t i = 0; i < source->plugin->export_count; i++)

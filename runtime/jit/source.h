@@ -89,6 +89,7 @@ void source_set_free(source_set *set);
 
 shared_constant shared_constant_of(arena *memory, const constant_spec *spec);
 bool source_has_variables(const plugin_source *source); /* with `variable = true` */
+bool source_tests_quick(const plugin_source *source);   /* its text names JITSVC_QUICK */
 bool source_exports(const plugin_source *source, const char *name);
 /* Whether `source` mentions `name`, which a plugin that it requires exports. */
 bool source_imports(const plugin_source *source, const char *name);

@@ -44,6 +44,27 @@ def test_parts_share_constants_and_an_edit_builds_only_its_own(each):
     assert counts(done) == (2, 1, 1)  # the edited plugin and its probe
 
 
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("state", ["", "__device__ float kept;"], ids=["copied", "stateful"])
+def test_the_kernels_of_a_quick_plugin_share_its_functions_and_variables(tmp_path, state):
+    gpu = StandIn(tmp_path)
+    manifest = "[plugin]\nkind = kernel\n[input src]\ntype = f32\n[output dst]\ntype = f32\n"
+    manifest += "shape = 2\n[pass one]\nblock = 1\ngrid = 1\nargs = src, dst\n"
+    manifest += "[pass two]\nblock = 1\ngrid = 1\nargs = src, dst\n"
+    write, read = ("kept = 7;", "kept") if state else ("", "7")
+    source = f"""
+        {state}
+        __constant__ float table[2] = {{10, 20}};
+        __device__ __noinline__ float look(float i) {{ return table[(int)i] + JITSVC_QUICK; }}
+        __global__ void one(const float *src, float *dst) {{ dst[0] = look(src[0]); {write} }}
+        __global__ void two(const float *src, float *dst) {{ dst[1] = look(src[1]) + {read}; }}
+    """
+    gpu.plugin("both", manifest, source)
+    gpu.save("in.npy", np.float32([1, 0]))
+    gpu.run("in.npy", "-p", "p", "-s", "both", "-o", "out.npy", env=QUICK, keep=False)
+    assert gpu.load("out.npy").tolist() == [21, 18]
+
+
 def test_watch_keeps_pixel_steps_apart_with_the_same_result(each):
     each.plugin("fold", STEP, FOLD)
     each.plugin(
