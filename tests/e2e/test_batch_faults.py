@@ -290,3 +290,15 @@ def test_an_interrupted_compile_leaves_nothing(cli, verb, number):
         run.wait(60)
     wait_for(lambda: not list(temporary.iterdir()), 10)
     wait_for(lambda: not any(map(is_running, pids.read_text().split())), 10)
+
+
+def test_a_kill_as_the_compile_folder_appears_leaves_nothing(cli):
+    compiler, temporary = cli.write("stalls", "#!/bin/sh\nexec sleep 100\n"), cli.dir / "tmp"
+    compiler.chmod(0o755)
+    temporary.mkdir()
+    env = {"TMPDIR": str(temporary), "JITSVC_CXX": str(compiler)}
+    with Background(cli, "check", "-s", "invert", env=env) as run:
+        while not os.listdir(temporary):  # a pause would miss the moment
+            assert run.poll() is None
+        os.killpg(run.pid, signal.SIGKILL)
+    wait_for(lambda: not os.listdir(temporary), 10)

@@ -1,6 +1,7 @@
 #include "backend/cpu/build_dir.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -73,6 +75,34 @@ static int wait_for(pid_t child)
     return ending;
 }
 
+static void stop_cleaner(build_dir *build)
+{
+    if (!build->cleaner)
+        return;
+    kill(build->cleaner, SIGKILL);
+    wait_for(build->cleaner);
+    close(build->cleaner_fd);
+    build->cleaner = 0;
+}
+
+/* The cleaner starts first, or a kill in between would leave the folder. So mkdtemp() cannot be
+ * used, and the name has enough random bits never to be another's. Returns an errno, or 0. */
+static int make_folder(build_dir *build, const char *parent)
+{
+    digest name;
+    if (getentropy(&name, sizeof name) != 0)
+        return errno;
+    build->dir =
+        arena_format(&build->memory, "%s/" BUILD_DIR_PREFIX "%s", parent, digest_hex(name).text);
+    start_cleaner(build);
+    if (mkdir(build->dir, 0700) == 0)
+        return 0;
+    int failure = errno;
+    stop_cleaner(build);
+    build->dir = NULL;
+    return failure;
+}
+
 jitsvc_status build_dir_open(build_dir *build, const char *program, jitsvc_error *err)
 {
     *build = (build_dir){.command.memory = &build->memory};
@@ -80,23 +110,16 @@ jitsvc_status build_dir_open(build_dir *build, const char *program, jitsvc_error
     const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};
     for (size_t i = 0; i < COUNT_OF(parents) && !build->dir; i++)
         if (parents[i] && *parents[i])
-            build->dir =
-                mkdtemp(arena_format(&build->memory, "%s/" BUILD_DIR_PREFIX "XXXXXX", parents[i]));
-    if (!build->dir)
-        return error_errno(err, "/tmp: cannot make a folder to compile in (set TMPDIR)");
-    start_cleaner(build);
-    return JITSVC_OK;
+            errno = make_folder(build, parents[i]);
+    return build->dir ? JITSVC_OK
+                      : error_errno(err, "/tmp: cannot make a folder to compile in (set TMPDIR)");
 }
 
 void build_dir_close(build_dir *build)
 {
     if (build->dir)
         dir_remove(build->dir);
-    if (build->cleaner) {
-        kill(build->cleaner, SIGKILL);
-        wait_for(build->cleaner);
-        close(build->cleaner_fd);
-    }
+    stop_cleaner(build);
     arena_free(&build->memory);
 }
 
