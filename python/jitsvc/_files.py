@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _library as lib
 from ._array import Array, Form, Image, form_of_picture, has_lone_channel
-from ._frameworks import Layout, common_gpu, fill, find, framework_of, gpu_of, type_code
+from ._frameworks import common_gpu, fill, find, framework_of, gpu_of, layout_of, type_code
 from ._job import Recipe, Request, Runner
 from ._library import Error, Handle, PathLike, c
 from ._runtime import CPU, SHIPPED, check_device
@@ -116,7 +116,7 @@ class _Images:
 
     def __init__(self, arrays: Sequence[Any], as_pictures: bool) -> None:
         framework = framework_of(arrays[0])
-        gpu = gpu_of(find(arrays[0], framework)[1])
+        gpu = gpu_of(layout_of(arrays[0]))
         self.stream = 0 if gpu == CPU else framework.stream(gpu)
         self.found = [find(x, framework, self.stream) for x in arrays]
         gpu = common_gpu([layout for _, layout, _ in self.found])
@@ -129,10 +129,6 @@ class _Images:
             b.owner = kept._buffer.owner if isinstance(kept, Array) else None
 
 
-def _layout(x: Any) -> Layout:
-    return find(x, framework_of(x))[1]
-
-
 @functools.cache
 def _runner(on_gpu: bool, *steps: str) -> Runner:
     return Runner(Recipe(SHIPPED, "cuda" if on_gpu else "cpu", steps))
@@ -140,7 +136,7 @@ def _runner(on_gpu: bool, *steps: str) -> Runner:
 
 def _clipping(image: Image, dtype: str) -> str | None:
     """What a conversion to `dtype` loses. Floats may overshoot a little, as after sharpening."""
-    layout = _layout(image)
+    layout = layout_of(image)
     old, new = np.dtype(lib.TYPES[type_code(layout[4])]), np.dtype(dtype)
     if new.kind not in "iu" or np.can_cast(old, new) or {old.name, dtype} <= _FRACTIONS:
         return None
@@ -157,7 +153,7 @@ def _clipping(image: Image, dtype: str) -> str | None:
 
 def _converted(x: Any, dtype: str, as_picture: bool) -> tuple[Array, str | None]:
     """As an image, so that 1.0 becomes full scale. The text says what was clipped."""
-    layout = _layout(x)
+    layout = layout_of(x)
     image = Image(x)
     y = _runner(gpu_of(layout) != CPU).call([image], Request(dtype=dtype, own=True))
     if layout[5] in (None, Form()) and not as_picture:
@@ -180,7 +176,7 @@ def _store(
     kinds = [None, *narrower] if dtype is None else [lib.TYPES[type_code(dtype)]]
     alike: dict[tuple[bytes, Any], list[int]] = {}
     for at, (x, name) in enumerate(zip(arrays, names, strict=True)):
-        alike.setdefault((name.lower().rpartition(b".")[2], _layout(x)[4]), []).append(at)
+        alike.setdefault((name.lower().rpartition(b".")[2], layout_of(x)[4]), []).append(at)
     for (extension, _), places in alike.items():
         as_pictures, refusals = extension != b"npy", []
         for kind in kinds:

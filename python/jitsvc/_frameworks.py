@@ -245,6 +245,10 @@ def find(x: Any, first: Framework, stream: int = 0) -> Found:
     return (own if own is first or own is NUMPY or own is OWN else DLPACK).find(x, stream)
 
 
+def layout_of(x: Any) -> Layout:
+    return find(x, framework_of(x))[1]
+
+
 def gpu_of(layout: Layout) -> int:
     return layout[0].gpu(layout[1])
 

@@ -12,7 +12,7 @@ import numpy as np
 from . import _library as lib
 from ._array import Array, Image, check_axes
 from ._batch import Batch, Progress
-from ._frameworks import fill, find, framework_of, type_code
+from ._frameworks import fill, layout_of, type_code
 from ._job import Ragged, Recipe, Request, Results, Runner
 from ._library import Error, PathLike
 from ._runtime import SHIPPED, Plugins, Source, check_device
@@ -111,7 +111,7 @@ def run_batch(
 
 
 def _rank(x: Any) -> int:
-    return len(find(x, framework_of(x))[1][2])
+    return len(layout_of(x)[2])
 
 
 def _has_items(x: Any) -> bool:
@@ -384,7 +384,7 @@ class Pipeline:
     def _describe(self, example: Any) -> tuple[list[Stage], str]:
         opened, b = self._open().opened(), lib.Buffer()
         if example is not None:
-            layout = find(example, framework_of(example))[1]
+            layout = layout_of(example)
             fill(b, layout, opened.form_of(layout))
         held = opened.describe(None if example is None else ctypes.byref(b))
         info = held.read_as(lib.PipelineInfo)
