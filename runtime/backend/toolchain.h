@@ -31,7 +31,7 @@ typedef struct toolchain toolchain;
  * JITSVC_ERR_DEVICE. Results replace the contents of the strbuf. */
 typedef struct {
     jitsvc_status (*compile)(toolchain *, const unit_source *, strbuf *object, jitsvc_error *);
-    /* A quick, unoptimised compile that lists the unit's functions and variables, static ones too.
+    /* An unoptimised compile that lists the unit's functions and variables, static ones too.
      * Each line is a letter, a space and the linker's name for it: `F` a function defined with
      * external linkage (weak too), `V` such a variable, `f` and `v` the same with internal linkage,
      * `U` used but not defined. What the back end itself supplies is left out: maths, printf,

@@ -98,7 +98,8 @@ const char *engine_why_cpu(const engine *e)
 
 void engine_set_quick(engine *e, bool quick)
 {
-    if (e->quick && !quick && e->contexts[0].device->kind == BACKEND_CUDA) {
+    quick = quick && e->contexts[0].device->kind == BACKEND_CUDA;
+    if (e->quick && !quick) {
         /* Forgetting what the modules hold makes the next run replace them. */
         for (size_t i = 0; i < e->target_count; i++)
             module_image_free(&e->targets[i].latest);

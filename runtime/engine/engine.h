@@ -43,8 +43,8 @@ size_t engine_device_count(const engine *e);
 device *engine_device(const engine *e, size_t index);
 const char *engine_why_cpu(const engine *e); /* why "auto" chose the CPU, or "" */
 
-/* Whether a short compile matters more than the speed of the kernels; at first it does not. Call it
- * while no program is open. */
+/* Whether a short compile matters more than the speed of the kernels; at first it does not, and on
+ * the CPU it never does. Call it while no program is open. */
 void engine_set_quick(engine *e, bool quick);
 
 /* Since the engine opened. The runtime's own modules are not counted. */

@@ -370,7 +370,7 @@ jitsvc_status module_find_or_build(compiler *c, digest purpose, code_item *const
 {
     module_plan m = plan_module(c, items, count, BUILD_FULL);
     bool found = follow_hints(&m, purpose, out);
-    if (!found && quick && c->tools->kind == BACKEND_CUDA && !c->keep_dir) {
+    if (!found && quick && !c->keep_dir) {
         module_plan shorter = plan_module(c, items, count, BUILD_QUICK);
         /* No full build may follow a hint to slower code. */
         if (!digest_equal(shorter.key, m.key))

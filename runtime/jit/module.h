@@ -48,7 +48,7 @@ jitsvc_status module_build(compiler *c, code_item *const *items, size_t count, m
                            strbuf *ptx, jitsvc_error *err);
 /* The same, but any cached module that holds the items will do. The cache is asked for the last one
  * that `purpose` linked them into, so that a warm run finds its final module at once, in whatever
- * order its formats arrive. With `quick`, a GPU's module that is not cached is built for a short
+ * order its formats arrive. With `quick`, a module that is not cached is built for a short
  * compile, not for speed. Its results are the same. */
 jitsvc_status module_find_or_build(compiler *c, digest purpose, code_item *const *items,
                                    size_t count, bool quick, module_image *out, jitsvc_error *err);

@@ -25,7 +25,7 @@ enum { LINK_INPUT_CUBIN = 1, LINK_INPUT_LTOIR = 3 };
 /* Units are always linked with -lto, which finds duplicate symbols. */
 #define LINK_OPTIONS "-lto -optimize-unused-variables -Xptxas=-fmad=false"
 
-/* What NVRTC is to make. The PTX is quick and unoptimised, and the cubin relocatable. */
+/* What NVRTC is to make. The PTX is unoptimised, and the cubin relocatable. */
 typedef enum { TO_LTOIR, TO_PTX, TO_CUBIN } compile_goal;
 
 /* One use of nvJitLink. */
