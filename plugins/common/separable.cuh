@@ -14,10 +14,12 @@
 struct jitsvc_no_combine {
 };
 
-#if JITSVC_CUDA
-#include "separable_cuda.cuh"
-#else
+#if JITSVC_CPU
 #include "separable_cpu.cuh"
+#elif JITSVC_QUICK
+#include "separable_quick.cuh"
+#else
+#include "separable_cuda.cuh"
 #endif
 
 /* Filters each plane of a tall image by itself. The grid's y strides over the planes. */

@@ -1,6 +1,5 @@
 /* The GPU form of separable.cuh. A warp works alone on four output rows, and each of its threads
- * keeps 4 x 4 pixels of sums in registers, first down the columns and then along the rows.
- * Under JITSVC_QUICK it takes one tap and stores one pixel at a time, which halves the compile. */
+ * keeps 4 x 4 pixels of sums in registers, first down the columns and then along the rows. */
 #pragma once
 
 /* A warp's column sums: a float4 holds the four rows. Gaps spread the threads over the banks: they
@@ -17,7 +16,7 @@ struct jitsvc_columns {
 
 /* Fused steps may be long, and wide pixels fill the registers. */
 template <class Source>
-constexpr int jitsvc_rows_at_once = Source::fused || JITSVC_QUICK      ? 1
+constexpr int jitsvc_rows_at_once = Source::fused                      ? 1
                                     : Source::stored::pixel_bytes <= 4 ? 4
                                                                        : 2;
 
@@ -55,7 +54,7 @@ __device__ __forceinline__ void jitsvc_add_rows(Source src, int x, jitsvc_taps r
     src.data = src.address(x, rows.first), src.width -= x;
     auto add = [&]<class Batch>(Batch) {
         jitsvc::packet_of<Source, 4> stored[Batch::count];
-        if (!JITSVC_QUICK && aligned) {
+        if (aligned) {
 #pragma unroll
             for (int i = 0; i < Batch::count; i++, src.data += src.pitch)
                 stored[i] = jitsvc::load<4, true>(src, 0, 0);
@@ -130,8 +129,7 @@ jitsvc_filter_across(const Source &src, jitsvc_columns<Source::channels, Chunk> 
             Batch::add(src, i, __ldg(weights), values, sums);
         }
     };
-    constexpr int at_once = JITSVC_QUICK ? 1 : jitsvc_tapers<Source> ? 4 : 2;
-    jitsvc_in_batches<at_once, jitsvc_tapers<Source>>(held, add);
+    jitsvc_in_batches<jitsvc_tapers<Source> ? 4 : 2, jitsvc_tapers<Source>>(held, add);
 }
 
 /* Works out each thread's 4 x 4 pixels, from as many chunks of columns as the warp's bands span. */
@@ -209,14 +207,6 @@ __device__ __forceinline__ void jitsvc_store_sums(const Source &src, const Targe
 #pragma unroll 1
     for (int row = 0; row < 4; row++) {
         jitsvc_take_row<Source::channels>(sums, pixels);
-#if JITSVC_QUICK
-#pragma unroll 1
-        for (int i = 0; i < 4; i++) {
-            if constexpr (combines)
-                pixels[i] = combine(src.at(x + i, y + row), pixels[i]);
-            dst.put(x + i, y + row, pixels[i]);
-        }
-#else
         if constexpr (combines) {
             float4 originals[4];
             jitsvc::read(src, x, y + row, originals);
@@ -225,7 +215,6 @@ __device__ __forceinline__ void jitsvc_store_sums(const Source &src, const Targe
                 pixels[i] = combine(originals[i], pixels[i]);
         }
         jitsvc::write(dst, x, y + row, pixels);
-#endif
     }
 }
 
