@@ -6,7 +6,8 @@
  *
  * Nearly all of a GPU's compile is in that link. A quick build shortens it in two ways, at a cost
  * in the kernels' speed. Plugins that test JITSVC_QUICK find it set. And the items are sorted into
- * parts (parts.h), which are built and cached side by side like modules, and then joined. */
+ * parts (parts.h), which are linked and cached side by side like modules, and then joined. NVRTC
+ * parses only one unit at a time, so the parts share the units of the whole module. */
 #include "jit/module.h"
 
 #include "base/threads.h"
@@ -21,15 +22,15 @@ enum { CONSTANT_MEMORY_BYTES = 65536 };
 
 typedef enum { BUILD_FULL, BUILD_QUICK, BUILD_PART /* of a quick build */ } build_kind;
 
-typedef struct {
+typedef struct module_plan {
     compiler *compiler;
     arena memory;
     code_item **items; /* distinct and sorted, so that their order does not change the key */
     size_t item_count;
     unit *units; /* the runtime's first */
     size_t unit_count;
-    bool is_part;
-    item_list *parts; /* if it is to be joined from them */
+    struct module_plan *whole; /* if this is a part of it */
+    item_list *parts;          /* if it is to be joined from them */
     size_t part_count;
     digest key;
 } module_plan;
@@ -78,7 +79,7 @@ static int compare_fragments(const void *a, const void *b)
 
 static module_plan plan_module(compiler *c, code_item *const *items, size_t count, build_kind kind)
 {
-    module_plan m = {.compiler = c, .is_part = kind == BUILD_PART, .key = c->key};
+    module_plan m = {.compiler = c, .key = c->key};
     code_item **sorted = arena_copy(&m.memory, items, count * sizeof *items);
     qsort(sorted, count, sizeof *sorted, compare_items);
     *PUSH(&m.memory, m.units, m.unit_count) = (unit){0};
@@ -96,12 +97,15 @@ static module_plan plan_module(compiler *c, code_item *const *items, size_t coun
     for (unit *u = m.units; u < m.units + m.unit_count; u++) {
         if (u->fragment_count > 1)
             qsort(u->fragments, u->fragment_count, sizeof *u->fragments, compare_fragments);
+        pthread_mutex_init(&u->lock, NULL);
         u->quick = kind != BUILD_FULL && u->source && source_tests_quick(u->source);
         unit_write(u, false, &text);
     }
     if (kind == BUILD_QUICK && c->tools->ops->join)
         m.part_count = parts_find(&m.memory, m.items, m.item_count, &m.parts);
-    hash_add_text(&m.key, m.is_part ? "part" : m.part_count ? "joined module" : "linked module");
+    hash_add_text(&m.key, kind == BUILD_PART ? "part"
+                          : m.part_count     ? "joined module"
+                                             : "linked module");
     hash_add(&m.key, text.data, text.size);
     strbuf_free(&text);
     return m;
@@ -175,10 +179,18 @@ static jitsvc_status check_imports(const unit *u, const module_image *image, jit
     return JITSVC_OK;
 }
 
+/* A part uses the whole module's units. Only the runtime's kernels stay in a unit of its own. */
+static unit *linked_unit(const module_plan *m, size_t index)
+{
+    unit *own = &m->units[index];
+    bool shared = m->whole && (own->source || own->fragment_count == 0);
+    return shared ? &m->whole->units[unit_of(m->whole, own->source)] : own;
+}
+
 static void compile_one(void *user, size_t index)
 {
     module_plan *m = user;
-    unit_compile(m->compiler, &m->units[m->unit_count - 1 - index]);
+    unit_compile(m->compiler, linked_unit(m, m->unit_count - 1 - index));
 }
 
 static jitsvc_status compile_units(module_plan *m, module_image *out, jitsvc_error *err)
@@ -186,7 +198,7 @@ static jitsvc_status compile_units(module_plan *m, module_image *out, jitsvc_err
     parallel_threads(threads_available(), m->unit_count, compile_one, m);
     /* The runtime's unit is checked last, since a plugin's error can cause one there. */
     for (size_t i = 1; i <= m->unit_count; i++) {
-        const unit *u = &m->units[i % m->unit_count];
+        const unit *u = linked_unit(m, i % m->unit_count);
         if (u->status != JITSVC_OK)
             return error_set(err, u->status, "%s", u->error.message);
         strbuf_puts(&out->symbol_table, strbuf_text(&u->signatures));
@@ -194,7 +206,7 @@ static jitsvc_status compile_units(module_plan *m, module_image *out, jitsvc_err
     strbuf_puts(&out->symbol_table, "\n");
     jitsvc_status status = JITSVC_OK;
     for (size_t i = 1; i < m->unit_count && status == JITSVC_OK; i++)
-        status = check_imports(&m->units[i], out, err);
+        status = check_imports(linked_unit(m, i), out, err);
     return status;
 }
 
@@ -214,22 +226,26 @@ static jitsvc_status link_units(module_plan *m, module_image *out, strbuf *ptx, 
     }
     for (size_t i = 0; i < variables.count; i++)
         strbuf_printf(&out->symbol_table, "%s \n", variables.items[i]);
-    for (const unit *u = m->units; u < m->units + m->unit_count; u++)
+    strbuf *objects = arena_alloc(&m->memory, m->unit_count * sizeof *objects);
+    const char *prefix = KERNEL_PREFIX;
+    for (size_t i = 0; i < m->unit_count; i++) {
+        const unit *u = linked_unit(m, i);
+        objects[i] = u->object;
+        if (u->fragment_count > m->units[i].fragment_count) /* it has other parts' kernels too */
+            prefix = m->items[0]->name;
         for (const unit_variable *v = u->variables; v < u->variables + u->variable_count; v++) {
             *PUSH(&m->memory, variables.items, variables.count) = v->symbol;
             *PUSH(&m->memory, variables.items, variables.count) =
                 arena_take(&m->memory, code_variable_symbol(u->source, v->spec->name));
         }
-    strbuf *objects = arena_alloc(&m->memory, m->unit_count * sizeof *objects);
-    for (size_t i = 0; i < m->unit_count; i++)
-        objects[i] = m->units[i].object;
+    }
     link_desc link = {objects,       m->unit_count,   kernels.items, variables.items,
-                      kernels.count, variables.count, KERNEL_PREFIX};
+                      kernels.count, variables.count, prefix};
     toolchain *tools = m->compiler->tools;
     compiler_announce(m->compiler);
-    m->compiler->links += !m->is_part;
-    jitsvc_status status = m->is_part ? tools->ops->link_part(tools, &link, &out->code, err)
-                                      : tools->ops->link(tools, &link, &out->code, ptx, err);
+    m->compiler->links += !m->whole;
+    jitsvc_status status = m->whole ? tools->ops->link_part(tools, &link, &out->code, err)
+                                    : tools->ops->link(tools, &link, &out->code, ptx, err);
     return status == JITSVC_ERR_PLUGIN && err
                ? units_explain_link(m->compiler, m->units + 1, m->unit_count - 1, err)
                : status;
@@ -297,8 +313,11 @@ static jitsvc_status build_in_parts(module_plan *m, module_image *out, jitsvc_er
 {
     size_t count = m->part_count;
     part_build *parts = arena_alloc(&m->memory, count * sizeof *parts);
-    for (size_t i = 0; i < count; i++)
+    m->units[0].fragment_count = 0; /* see linked_unit() */
+    for (size_t i = 0; i < count; i++) {
         parts[i].plan = plan_module(m->compiler, m->parts[i].items, m->parts[i].count, BUILD_PART);
+        parts[i].plan.whole = m;
+    }
     parallel_threads(threads_available(), count, build_part, parts);
     jitsvc_status status = join_parts(m, parts, out, err);
     for (size_t i = 0; i < count; i++) {

@@ -63,13 +63,19 @@ jitsvc_status unit_probe(compiler *c, unit *u)
 
 void unit_compile(compiler *c, unit *u)
 {
-    u->status = unit_needs_probe(u) ? unit_probe(c, u) : JITSVC_OK;
-    if (u->status == JITSVC_OK)
-        u->status = compile_cached(c, u, false, &u->object);
+    pthread_mutex_lock(&u->lock);
+    if (!u->compiled) {
+        u->status = unit_needs_probe(u) ? unit_probe(c, u) : JITSVC_OK;
+        if (u->status == JITSVC_OK)
+            u->status = compile_cached(c, u, false, &u->object);
+        u->compiled = true;
+    }
+    pthread_mutex_unlock(&u->lock);
 }
 
 void unit_free(unit *u)
 {
+    pthread_mutex_destroy(&u->lock);
     arena_free(&u->memory);
     strbuf_free(&u->signatures);
     strbuf_free(&u->imports);

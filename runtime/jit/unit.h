@@ -4,6 +4,8 @@
 
 #include "jit/module.h"
 
+#include <pthread.h>
+
 /* The __constant__ that a parameter fills. */
 typedef struct {
     const param_spec *spec;
@@ -17,6 +19,9 @@ typedef struct {
     shared_constant *constants; /* the runtime's unit: those of every other */
     size_t constant_count;
     bool quick; /* JITSVC_QUICK is 1 */
+
+    pthread_mutex_t lock; /* held while it compiles */
+    bool compiled;
 
     /* What compiling it gives. */
     arena memory;
@@ -40,7 +45,8 @@ void unit_write_macros(const plugin_source *source, macro_action action, strbuf 
 /* Most plugins link nothing but their entry, and need no second compile. */
 bool unit_needs_probe(const unit *u);
 jitsvc_status unit_probe(compiler *c, unit *u);
-/* Sets the unit's `status`, and its `error` or `object`. */
+/* Sets the unit's `status`, and its `error` or `object`. Of several callers, the first does the
+ * work. */
 void unit_compile(compiler *c, unit *u);
 void unit_free(unit *u);
 

@@ -236,7 +236,8 @@ void unit_write(const unit *u, bool probe, strbuf *out)
         strbuf_puts(out, "#define JITSVC_PROBE\n");
     if (u->source && u->source->for_many) /* for the prelude's loops too */
         strbuf_puts(out, "#define JITSVC_OWN_GRID\n#include \"jitsvc/many.cuh\"\n");
-    strbuf_puts(out, "#include \"jitsvc/glue.cuh\"\n");
+    if (u->source || u->fragment_count > 0)
+        strbuf_puts(out, "#include \"jitsvc/glue.cuh\"\n");
     if (u->source && u->source->text.preamble)
         strbuf_puts(out, u->source->text.preamble);
     for (size_t i = 0; i < u->fragment_count; i++)

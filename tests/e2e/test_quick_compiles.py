@@ -45,6 +45,25 @@ def test_parts_share_constants_and_an_edit_builds_only_its_own(each):
 
 
 @pytest.mark.nvrtc
+def test_a_cached_part_keeps_nothing_of_the_module_that_it_was_built_for(tmp_path):
+    gpu, env = StandIn(tmp_path), QUICK | {"JITSVC_CACHE_DIR": "cache"}
+    gpu.save("in.npy", ZEROS)
+    for name in "red", "green":  # together, their constants would not fit
+        manifest = SAMPLE + f"[constant {name}_table]\ntype = float[10000]\n"
+        source = f"""
+            __device__ float4 {name}(const auto &src, int x, int y)
+            {{
+                return {{{name}_table[x] + {len(name)}, 0, 0, 1}};
+            }}
+        """
+        gpu.plugin(name, manifest, source)
+    for name in "red", "green":
+        steps = ("-p", "p", "-s", "flip", "-s", name)
+        gpu.run("in.npy", *steps, "-o", "out.npy", env=env, keep=False)
+        assert (gpu.load("out.npy") == [len(name), 0, 0]).all()
+
+
+@pytest.mark.nvrtc
 @pytest.mark.parametrize("state", ["", "__device__ float kept;"], ids=["copied", "stateful"])
 def test_the_kernels_of_a_quick_plugin_share_its_functions_and_variables(tmp_path, state):
     gpu = StandIn(tmp_path)
@@ -86,10 +105,11 @@ FILTERS = ("-s", "blur:1.5", "-s", "dim:0.9", "-s", "resize:0.7", "-s", "unsharp
 
 
 def quick_and_full(gpu, image, steps):
+    options = {"keep": False} if isinstance(gpu, StandIn) else {}
     gpu.save("in.npy", image)
     for mode in ("quick", "full"):
         env = {"JITSVC_COMPILE": mode, "JITSVC_CACHE_DIR": gpu.dir / "cache"}
-        done = gpu.run("in.npy", *steps, "--profile", "-o", f"{mode}.npy", env=env)
+        done = gpu.run("in.npy", *steps, "--profile", "-o", f"{mode}.npy", env=env, **options)
         assert counts(done)[1] == 1, "a full compile must not take the quick module"
     assert np.array_equal(gpu.load("quick.npy"), gpu.load("full.npy"))
 
@@ -101,6 +121,41 @@ def test_quick_filters_have_the_same_bits(tmp_path, dtype, channels):
     gpu = Cli(tmp_path, "cuda:0")
     for steps in (*FILTERS, "--type", "f32"), ("-s", "unsharp:amount=0.7", "--type", "f32"):
         quick_and_full(gpu, noise(37, 301, channels, dtype), steps)
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        pytest.param("stand-in", marks=pytest.mark.nvrtc),
+        pytest.param("real", marks=pytest.mark.gpu),
+    ],
+)
+@pytest.mark.parametrize(
+    ("dtype", "channels", "steps"),
+    [
+        (np.uint8, 3, ["blur:sigma=30:radius=150"]),  # more taps than a block has threads
+        (np.uint16, 1, ["resize:width=3:height=2"]),
+        (np.uint8, 4, ["resize:width=701:height=23:filter=bicubic"]),
+        (np.float32, 1, ["resize:0.4"]),
+        (np.uint8, 3, ["gamma:2", "blur:1", "invert", "flip", "blur:2", "dim:0.5"]),
+    ],
+)
+def test_quick_filters_have_the_same_bits_at_any_reach(tmp_path, device, dtype, channels, steps):
+    gpu = StandIn(tmp_path) if device == "stand-in" else Cli(tmp_path, "cuda:0")
+    image = noise(10, 523, channels, dtype)
+    if dtype == np.float32:
+        image[4, 130] = np.inf  # which must not reach the outputs that give it no weight
+    flags = [word for step in steps for word in ("-s", step)]
+    quick_and_full(gpu, image, (*flags, "--type", "f32"))
+
+
+@pytest.mark.nvrtc
+def test_the_parts_of_a_module_compile_each_unit_once(tmp_path):
+    gpu, env = StandIn(tmp_path), QUICK | {"JITSVC_CACHE_DIR": "/dev/null"}
+    gpu.save("in.npy", noise(9, 21, 3))
+    steps = ("-s", "resize:0.5", "-s", "unsharp", "--profile")
+    done = gpu.run("in.npy", *steps, "-o", "out.npy", env=env, keep=False)
+    assert counts(done) == (3, 1, 1)  # the two plugins and the constants
 
 
 @pytest.mark.nvrtc
