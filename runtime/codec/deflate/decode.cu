@@ -8,8 +8,8 @@
 using namespace jitsvc::codec;
 
 JITSVC_KERNEL(jitsvc_find, __launch_bounds__(FIND_THREADS), inflate_job, find_start)
-JITSVC_KERNEL(jitsvc_inflate, __launch_bounds__(INFLATE_THREADS, 1024 / INFLATE_THREADS),
-              inflate_job, inflate_run)
+/* Three blocks leave each thread 40 registers, which is enough. */
+JITSVC_KERNEL(jitsvc_inflate, __launch_bounds__(INFLATE_THREADS, 3), inflate_job, inflate_run)
 JITSVC_KERNEL(jitsvc_resolve, __launch_bounds__(RESOLVE_THREADS), inflate_job, resolve_slices)
 JITSVC_KERNEL(jitsvc_place, __launch_bounds__(PLACE_THREADS), place_job, place_lines)
 JITSVC_KERNEL(jitsvc_unfilter, __launch_bounds__(UNFILTER_THREADS), unfilter_job, unfilter_band)
