@@ -3,14 +3,13 @@
  * threads on one column. */
 #pragma once
 
-/* Filters column x down to the four rows of a band: sums[row][channel]. */
+/* Adds a band's rows of column x: sums[output row][channel]. */
 template <class Source>
-__device__ __forceinline__ void jitsvc_filter_down(const Source &src, int x, jitsvc_bands down,
-                                                   int band, float (&sums)[4][Source::channels])
+__device__ __forceinline__ void jitsvc_add_rows(const Source &src, int x, jitsvc_taps rows,
+                                                const float4 *weights,
+                                                float (&sums)[4][Source::channels])
 {
     constexpr int channels = Source::channels;
-    jitsvc_taps rows = down.taps(band);
-    const float4 *weights = down.weights(band, 0);
 #pragma unroll 1
     for (int y = rows.first; y < rows.end; y++) {
         float values[channels];
@@ -50,7 +49,8 @@ __device__ __forceinline__ void jitsvc_separable(const Source &src, const Target
             right = left + min(threads, stop - left);
             float column[4][channels] = {};
             if (thread < right - left)
-                jitsvc_filter_down(src, left + thread, down, row_band, column);
+                jitsvc_add_rows(src, left + thread, down.taps(row_band), down.weights(row_band, 0),
+                                column);
             __syncthreads();
 #pragma unroll
             for (int i = 0; i < 4 * channels; i++)

@@ -27,8 +27,8 @@ __device__ __forceinline__ float4 pixel_of_sums(const float *sums)
     return Channels % 2 == 0 ? jitsvc_unpremultiply(p) : p;
 }
 
-/* The pixels that a thread takes from a row. */
-constexpr int run_length = JITSVC_CUDA ? 4 : jitsvc::tile_size;
+/* The pixels that a thread takes from a row: on a GPU, as many as jitsvc_add_rows() sums. */
+constexpr int run_length = JITSVC_CPU ? jitsvc::tile_size : JITSVC_QUICK ? 1 : 4;
 
 /* Sums a band's taps for the run at x, y. `slice` is that row of every plane, as an image. */
 template <class Source>

@@ -8,7 +8,7 @@ import tifffile
 from batches import Background, pixels
 from harness import Cli, noise
 from plugin_kit import PIXEL, ZEROS, counts
-from test_standin_kernels import StandIn
+from test_standin_kernels import QuickStandIn, StandIn
 
 QUICK = {"JITSVC_COMPILE": "quick"}
 SAMPLE = "[plugin]\nkind = sample\n"
@@ -46,7 +46,7 @@ def test_parts_share_constants_and_an_edit_builds_only_its_own(each):
 
 @pytest.mark.nvrtc
 def test_a_cached_part_keeps_nothing_of_the_module_that_it_was_built_for(tmp_path):
-    gpu, env = StandIn(tmp_path), QUICK | {"JITSVC_CACHE_DIR": "cache"}
+    gpu, env = QuickStandIn(tmp_path), {"JITSVC_CACHE_DIR": "cache"}
     gpu.save("in.npy", ZEROS)
     for name in "red", "green":  # together, their constants would not fit
         manifest = SAMPLE + f"[constant {name}_table]\ntype = float[10000]\n"
@@ -59,14 +59,14 @@ def test_a_cached_part_keeps_nothing_of_the_module_that_it_was_built_for(tmp_pat
         gpu.plugin(name, manifest, source)
     for name in "red", "green":
         steps = ("-p", "p", "-s", "flip", "-s", name)
-        gpu.run("in.npy", *steps, "-o", "out.npy", env=env, keep=False)
+        gpu.run("in.npy", *steps, "-o", "out.npy", env=env)
         assert (gpu.load("out.npy") == [len(name), 0, 0]).all()
 
 
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("state", ["", "__device__ float kept;"], ids=["copied", "stateful"])
 def test_the_kernels_of_a_quick_plugin_share_its_functions_and_variables(tmp_path, state):
-    gpu = StandIn(tmp_path)
+    gpu = QuickStandIn(tmp_path)
     manifest = "[plugin]\nkind = kernel\n[input src]\ntype = f32\n[output dst]\ntype = f32\n"
     manifest += "shape = 2\n[pass one]\nblock = 1\ngrid = 1\nargs = src, dst\n"
     manifest += "[pass two]\nblock = 1\ngrid = 1\nargs = src, dst\n"
@@ -80,7 +80,7 @@ def test_the_kernels_of_a_quick_plugin_share_its_functions_and_variables(tmp_pat
     """
     gpu.plugin("both", manifest, source)
     gpu.save("in.npy", np.float32([1, 0]))
-    gpu.run("in.npy", "-p", "p", "-s", "both", "-o", "out.npy", env=QUICK, keep=False)
+    gpu.run("in.npy", "-p", "p", "-s", "both", "-o", "out.npy")
     assert gpu.load("out.npy").tolist() == [21, 18]
 
 
@@ -105,11 +105,10 @@ FILTERS = ("-s", "blur:1.5", "-s", "dim:0.9", "-s", "resize:0.7", "-s", "unsharp
 
 
 def quick_and_full(gpu, image, steps):
-    options = {"keep": False} if isinstance(gpu, StandIn) else {}
     gpu.save("in.npy", image)
     for mode in ("quick", "full"):
         env = {"JITSVC_COMPILE": mode, "JITSVC_CACHE_DIR": gpu.dir / "cache"}
-        done = gpu.run("in.npy", *steps, "--profile", "-o", f"{mode}.npy", env=env, **options)
+        done = gpu.run("in.npy", *steps, "--profile", "-o", f"{mode}.npy", env=env)
         assert counts(done)[1] == 1, "a full compile must not take the quick module"
     assert np.array_equal(gpu.load("quick.npy"), gpu.load("full.npy"))
 
@@ -141,7 +140,7 @@ def test_quick_filters_have_the_same_bits(tmp_path, dtype, channels):
     ],
 )
 def test_quick_filters_have_the_same_bits_at_any_reach(tmp_path, device, dtype, channels, steps):
-    gpu = StandIn(tmp_path) if device == "stand-in" else Cli(tmp_path, "cuda:0")
+    gpu = QuickStandIn(tmp_path) if device == "stand-in" else Cli(tmp_path, "cuda:0")
     image = noise(10, 523, channels, dtype)
     if dtype == np.float32:
         image[4, 130] = np.inf  # which must not reach the outputs that give it no weight
@@ -151,10 +150,10 @@ def test_quick_filters_have_the_same_bits_at_any_reach(tmp_path, device, dtype, 
 
 @pytest.mark.nvrtc
 def test_the_parts_of_a_module_compile_each_unit_once(tmp_path):
-    gpu, env = StandIn(tmp_path), QUICK | {"JITSVC_CACHE_DIR": "/dev/null"}
+    gpu, env = QuickStandIn(tmp_path), {"JITSVC_CACHE_DIR": "cache"}
     gpu.save("in.npy", noise(9, 21, 3))
     steps = ("-s", "resize:0.5", "-s", "unsharp", "--profile")
-    done = gpu.run("in.npy", *steps, "-o", "out.npy", env=env, keep=False)
+    done = gpu.run("in.npy", *steps, "-o", "out.npy", env=env)
     assert counts(done) == (3, 1, 1)  # the two plugins and the constants
 
 

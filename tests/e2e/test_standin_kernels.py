@@ -70,6 +70,14 @@ class StandIn(Cli):
         return done
 
 
+class QuickStandIn(StandIn):
+    """The same with quick compiles, which --keep would prevent."""
+
+    def run(self, *args, env=None, **options):
+        env = {"JITSVC_COMPILE": "quick"} | (env or {})
+        return super().run(*args, env=env, keep=False, **options)
+
+
 def kernels_in(unit: Path):
     """Pairs each generated kernel's name with its "PLUGIN.FUNCTION", and with its stage's body."""
     text = unit.read_text()
@@ -87,16 +95,35 @@ def plugin_kernels(manifest: Path):
             yield f"{manifest.stem}.{keys.get('kernel', title.split()[1]).partition('<')[0]}"
 
 
+def with_headers(source: Path):
+    text = source.read_text()
+    headers = [source.parent / name for name in re.findall(r'#include "(.+)"', text)]
+    return text + "".join(with_headers(header) for header in headers if header.exists())
+
+
+def plugins_that_name(pattern):
+    sources = ROOT.glob("plugins/*/*.cu")
+    return {source.stem for source in sources if re.search(pattern, with_headers(source))}
+
+
+QUICK_PLUGINS = plugins_that_name("JITSVC_QUICK")
+
+
 def covers(kernels):
+    """The case runs a second time if a quick compile gives one of its plugins other code."""
     COVERED.update(kernels.split())
-    return pytest.mark.parametrize("gpu", [kernels], indirect=True, ids=[""])
+    cases = [pytest.param((StandIn, kernels), id="")]
+    if QUICK_PLUGINS & {kernel.partition(".")[0] for kernel in kernels.split()}:
+        cases.append(pytest.param((QuickStandIn, ""), id="quick"))
+    return pytest.mark.parametrize("gpu", cases, indirect=True)
 
 
 @pytest.fixture
 def gpu(request, tmp_path):
-    cli = StandIn(tmp_path)
+    kind, kernels = request.param
+    cli = kind(tmp_path)
     yield cli
-    assert set(request.param.split()) - cli.launched == set(), "these were never launched"
+    assert set(kernels.split()) - cli.launched == set(), "these were never launched"
 
 
 @covers("blur.jitsvc_gaussian_weights blur.blur")
@@ -513,18 +540,8 @@ def test_every_kernel_has_a_case():
     assert kernels == COVERED | elsewhere
 
 
-def with_headers(source: Path):
-    text = source.read_text()
-    headers = [source.parent / name for name in re.findall(r'#include "(.+)"', text)]
-    return text + "".join(with_headers(header) for header in headers if header.exists())
-
-
 def test_every_plugin_with_code_for_one_back_end_has_a_case():
     """Pixel and sample services have no kernel of their own, so the test above passes them by."""
-    differing = {
-        source.stem
-        for source in ROOT.glob("plugins/*/*.cu")
-        if re.search(r"JITSVC_CUDA|JITSVC_CPU|__CUDA_ARCH__", with_headers(source))
-    }
+    differing = plugins_that_name("JITSVC_CUDA|JITSVC_CPU|__CUDA_ARCH__")
     assert "blur" in differing
     assert differing - {kernel.partition(".")[0] for kernel in COVERED} == set()
