@@ -201,7 +201,14 @@ bool tiff_handle_read(tiff_handle *handle, byte_source *source, uint64_t offset)
 {
     *handle = (tiff_handle){.source = source};
     /* h: only the header so far; m: no mapping; c: strips as the file has them. */
-    return open_handle(handle, "rhmc") && TIFFSetSubDirectory(handle->tiff, offset);
+    if (open_handle(handle, "rhmc") && TIFFSetSubDirectory(handle->tiff, offset))
+        return true;
+    /* Newer builds of libtiff refuse a table that is larger than the file with only a warning. */
+    if (!handle->error[0])
+        snprintf(handle->error, sizeof handle->error,
+                 "cut short, or its header is wrong: %llu bytes cannot hold what its tags describe",
+                 (unsigned long long)source->size);
+    return false;
 }
 
 bool tiff_handle_write(tiff_handle *handle)
