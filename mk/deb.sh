@@ -28,7 +28,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: $maintainer
 Installed-Size: $size
 Depends: ${libraries#shlibs:Depends=}, g++
-Recommends: libheif1
+Recommends: libheif1, libheif-plugin-aomenc
 Section: graphics
 Priority: optional
 Description: runs CUDA plugins on images and arrays, on GPUs or the CPU

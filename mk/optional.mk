@@ -1,5 +1,6 @@
 # Libraries that a build can do without. WITH lists those to use, by default all that are installed.
-FORMAT_PACKAGES := libwebp-dev libheif-dev libopenjp2-7-dev libgif-dev libblosc-dev
+FORMAT_PACKAGES := libwebp-dev libheif-dev libopenjp2-7-dev libgif-dev libblosc-dev \
+	libheif-plugin-aomenc?
 
 has_header = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -x c /dev/null >/dev/null 2>&1 && echo $(2))
 INSTALLED = $(call has_header,webp/mux.h,WEBP) $(call has_header,libheif/heif.h,HEIF) \

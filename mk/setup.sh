@@ -1,14 +1,21 @@
 #!/bin/sh
 # Installs those of the named Debian or Ubuntu packages that are missing, and says which.
-set -eu
+# A name that ends in `?` is installed only where the distribution has it.
+set -euf
 if ! command -v dpkg-query >/dev/null; then
     echo "setup: this is not Debian or Ubuntu; install the equivalents of: $*" >&2
     exit 1
 fi
-missing=
-for package; do
-    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+missing= perhaps=
+for word; do
+    package=${word%\?}
+    if dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed'; then
+        continue
+    elif [ "$word" = "$package" ] || [ -n "$(apt-cache madison "$package")" ]; then
         missing="$missing $package"
+    else # apt may know it once its lists are updated
+        perhaps="$perhaps ?exact-name($package)"
+    fi
 done
 if [ -z "$missing" ]; then
     echo "setup: nothing to install"
@@ -34,4 +41,9 @@ apt_get() {
 # A broken source of some other program need not stop the install.
 apt_get update || true
 # shellcheck disable=SC2086 # one word per package
-apt_get install -y --no-install-recommends $missing
+apt_get install -y --no-install-recommends $missing $perhaps && exit
+sources=$(apt-cache policy)
+if echo "$sources" | grep -q o=Ubuntu && ! echo "$sources" | grep -q c=universe; then
+    echo "setup: some packages are in Ubuntu's universe; add that beside main in apt's sources" >&2
+fi
+exit 1
