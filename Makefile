@@ -8,7 +8,7 @@ BUILD_PACKAGES := gcc g++ libc6-dev pkg-config libtiff-dev libpng-dev libjpeg-de
 	libinih-dev libexpat1-dev libjansson-dev libkissfft-dev libxxhash-dev libzstd-dev liblcms2-dev
 PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-scipy \
 	python3-pil python3-tifffile python3-rasterio python3-gdal python3-openslide python3-skimage \
-	libvips-tools
+	libvips-tools libheif-plugin-x265?
 
 PROJECT_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Iruntime
 PROJECT_CFLAGS := -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
