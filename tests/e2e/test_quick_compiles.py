@@ -46,7 +46,7 @@ def test_parts_share_constants_and_an_edit_builds_only_its_own(each):
 
 @pytest.mark.nvrtc
 def test_a_cached_part_keeps_nothing_of_the_module_that_it_was_built_for(tmp_path):
-    gpu, env = QuickStandIn(tmp_path), {"JITSVC_CACHE_DIR": "cache"}
+    gpu = QuickStandIn(tmp_path)
     gpu.save("in.npy", ZEROS)
     for name in "red", "green":  # together, their constants would not fit
         manifest = SAMPLE + f"[constant {name}_table]\ntype = float[10000]\n"
@@ -59,7 +59,7 @@ def test_a_cached_part_keeps_nothing_of_the_module_that_it_was_built_for(tmp_pat
         gpu.plugin(name, manifest, source)
     for name in "red", "green":
         steps = ("-p", "p", "-s", "flip", "-s", name)
-        gpu.run("in.npy", *steps, "-o", "out.npy", env=env)
+        gpu.run("in.npy", *steps, "-o", "out.npy")
         assert (gpu.load("out.npy") == [len(name), 0, 0]).all()
 
 
@@ -150,10 +150,10 @@ def test_quick_filters_have_the_same_bits_at_any_reach(tmp_path, device, dtype, 
 
 @pytest.mark.nvrtc
 def test_the_parts_of_a_module_compile_each_unit_once(tmp_path):
-    gpu, env = QuickStandIn(tmp_path), {"JITSVC_CACHE_DIR": "cache"}
+    gpu = QuickStandIn(tmp_path)
     gpu.save("in.npy", noise(9, 21, 3))
     steps = ("-s", "resize:0.5", "-s", "unsharp", "--profile")
-    done = gpu.run("in.npy", *steps, "-o", "out.npy", env=env)
+    done = gpu.run("in.npy", *steps, "-o", "out.npy")
     assert counts(done) == (3, 1, 1)  # the two plugins and the constants
 
 

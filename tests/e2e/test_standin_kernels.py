@@ -71,10 +71,10 @@ class StandIn(Cli):
 
 
 class QuickStandIn(StandIn):
-    """The same with quick compiles, which --keep would prevent."""
+    """The same with quick compiles. --keep would prevent those, and so would a cached full one."""
 
     def run(self, *args, env=None, **options):
-        env = {"JITSVC_COMPILE": "quick"} | (env or {})
+        env = {"JITSVC_COMPILE": "quick", "JITSVC_CACHE_DIR": self.dir / "cache"} | (env or {})
         return super().run(*args, env=env, keep=False, **options)
 
 
