@@ -14,6 +14,23 @@
 struct jitsvc_no_combine {
 };
 
+/* A pixel as the values that are summed, one for each channel. */
+template <class Source>
+__device__ __forceinline__ void jitsvc_values_of_pixel(float4 p, float *values)
+{
+    p = Source::channels % 2 ? p : jitsvc_premultiply<jitsvc_finite<Source>>(p);
+    jitsvc::floats<Source::channels>::encode(p, values);
+}
+
+template <int Channels>
+__device__ __forceinline__ float4 jitsvc_pixel_of_sums(const float *sums)
+{
+    float4 p = jitsvc::floats<Channels>::decode(sums);
+    if constexpr (Channels % 2 == 0)
+        p = jitsvc_unpremultiply(p);
+    return p;
+}
+
 #if JITSVC_CPU
 #include "separable_cpu.cuh"
 #elif JITSVC_QUICK

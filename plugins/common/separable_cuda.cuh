@@ -37,8 +37,7 @@ __device__ __forceinline__ void jitsvc_unpack(const Source &src,
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             float4 p = Source::steps::apply(stored.pixel(i), src.params.at);
-            p = channels % 2 ? p : jitsvc_premultiply<jitsvc_finite<Source>>(p);
-            jitsvc::floats<channels>::encode(p, values + i * channels);
+            jitsvc_values_of_pixel<Source>(p, values + i * channels);
         }
     }
 }
@@ -179,9 +178,7 @@ __device__ __forceinline__ void jitsvc_take_row(float (&sums)[4][4 * Channels], 
             float *rows = sums[i] + 4 * c;
             values[c] = rows[0], rows[0] = rows[1], rows[1] = rows[2], rows[2] = rows[3];
         }
-        pixels[i] = jitsvc::floats<Channels>::decode(values);
-        if constexpr (Channels % 2 == 0)
-            pixels[i] = jitsvc_unpremultiply(pixels[i]);
+        pixels[i] = jitsvc_pixel_of_sums<Channels>(values);
     }
 }
 

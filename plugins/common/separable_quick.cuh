@@ -18,9 +18,7 @@ __device__ __forceinline__ void jitsvc_add_rows(const Source &src, int x, jitsvc
             for (int c = 0; c < channels; c++)
                 values[c] = __uint_as_float(src.address(x, y)[c]);
         } else {
-            float4 p = src.inside(x, y);
-            p = channels % 2 ? p : jitsvc_premultiply<jitsvc_finite<Source>>(p);
-            jitsvc::floats<channels>::encode(p, values);
+            jitsvc_values_of_pixel<Source>(src.inside(x, y), values);
         }
         jitsvc_batch<1>::add(src, 0, *weights++, values, sums);
     }
@@ -71,9 +69,7 @@ __device__ __forceinline__ void jitsvc_separable(const Source &src, const Target
 #pragma unroll 1
         for (int row = 0; row < 4; row++) {
             int x = 4 * first_band + thread, y = 4 * row_band + row;
-            float4 p = jitsvc::floats<channels>::decode(sums + row * channels);
-            if constexpr (channels % 2 == 0)
-                p = jitsvc_unpremultiply(p);
+            float4 p = jitsvc_pixel_of_sums<channels>(sums + row * channels);
             if constexpr (!jitsvc::same<Combine, jitsvc_no_combine>)
                 p = combine(src.at(x, y), p);
             dst.put(x, y, p);

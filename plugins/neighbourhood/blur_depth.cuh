@@ -20,13 +20,6 @@ __global__ void weigh_depth(float *through, int slots, int depth, float sigma, i
     jitsvc_fill_output(bands, axis, taps, plane, 1);
 }
 
-template <int Channels>
-__device__ __forceinline__ float4 pixel_of_sums(const float *sums)
-{
-    float4 p = jitsvc::floats<Channels>::decode(sums);
-    return Channels % 2 == 0 ? jitsvc_unpremultiply(p) : p;
-}
-
 /* The pixels that a thread takes from a row: on a GPU, as many as jitsvc_add_rows() sums. */
 constexpr int run_length = JITSVC_CPU ? jitsvc::tile_size : JITSVC_QUICK ? 1 : 4;
 
@@ -55,12 +48,12 @@ __device__ __forceinline__ void store_run(const Target &dst, int x, int y, const
     float4 pixels[run_length];
 #pragma unroll
     for (int i = 0; i < run_length; i++)
-        pixels[i] = pixel_of_sums<channels>(sums + i * channels);
+        pixels[i] = jitsvc_pixel_of_sums<channels>(sums + i * channels);
     jitsvc::write(dst, x, y, pixels);
 #else
     jitsvc::tile pixels;
     for (int i = 0; i < run_length; i++)
-        jitsvc::set_pixel(pixels, i, pixel_of_sums<channels>(sums + i * channels));
+        jitsvc::set_pixel(pixels, i, jitsvc_pixel_of_sums<channels>(sums + i * channels));
     jitsvc::write(dst, x, y, min(run_length, dst.width - x), pixels);
 #endif
 }

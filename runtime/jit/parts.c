@@ -22,8 +22,8 @@ static size_t first_of_group(const grouping *g, size_t item)
     return item;
 }
 
-/* Each part parses the source again, which pays only for a plugin that is slow to compile. One that
- * needs no probe has no variables or exports for the parts to share. */
+/* Each part loads the whole unit again, which pays only for a plugin that is slow to compile. One
+ * that needs no probe has no variables or exports for the parts to share. */
 static bool may_be_copied(const plugin_source *source)
 {
     return source_tests_quick(source) && !unit_needs_probe(&(unit){.source = source});
